@@ -1,0 +1,54 @@
+#include "core/cpu_count.h"
+
+#include <sched.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <thread>
+
+namespace pydl {
+namespace {
+
+// Version 2 keeps "quota period" in one file, with "max" for no limit. Version 1 has two files, and -1.
+int64_t quota_in(const std::string& folder) {
+  int64_t quota = 0, period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+}
+
+int64_t affinity() {
+#ifdef __linux__
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+#endif
+  return greater(std::thread::hardware_concurrency(), 1);
+}
+
+}  // namespace
+
+int64_t cgroup_cpu_quota(const std::string& root) {
+  int64_t smallest = 0;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string id, controllers, path;
+       getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    // Every ancestor's quota applies too. In a container, only the top folder may be visible.
+    for (path = "/" + path; !path.empty(); path.erase(path.rfind('/'))) {
+      const int64_t quota = quota_in(root + "/sys/fs/cgroup/" + controllers + path);
+      if (quota && (!smallest || quota < smallest)) smallest = quota;
+    }
+  }
+  return smallest;
+}
+
+int64_t default_thread_count() {
+  for (const char* name : {"PYDL_NUM_THREADS", "OMP_NUM_THREADS"})
+    if (const char* value = std::getenv(name); value && std::atoll(value) > 0) return std::atoll(value);
+  const int64_t quota = cgroup_cpu_quota("");
+  return quota ? lesser(quota, affinity()) : affinity();
+}
+
+}  // namespace pydl

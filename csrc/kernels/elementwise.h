@@ -1,0 +1,80 @@
+// Contracts of the elementwise kernels. Their formulas are in elementwise_formulas.h.
+#pragma once
+
+#include "kernels/loop.h"
+
+namespace pydl {
+
+// out = in, converted as by static_cast (floating point reaches uint8 by way of int64). A constant fills.
+struct Copy {
+  DType to, from;
+  Loop loop;
+};
+
+// Ops up to Clamp have one input, a; the rest also b. For a `Grad` op, a is the incoming gradient and b the
+// forward op's result (Relu, Sigmoid, Tanh) or input (the others).
+enum class MapOp {
+  // clang-format off
+  Neg, Abs, Sign, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan,
+  Sinh, Cosh, Tanh, Erf, Floor, Ceil, Round, Trunc, Sigmoid, LogSigmoid, Relu, LeakyRelu, Elu, Gelu, GeluTanh,
+  Silu, Softplus, Clamp,
+  Add, Mul, Div, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2,
+  ReluGrad, SigmoidGrad, TanhGrad, LeakyReluGrad, EluGrad, GeluGrad, GeluTanhGrad, SiluGrad, ClampGrad,
+  // clang-format on
+  Count
+};
+
+PYDL_INLINE constexpr bool is_binary(MapOp op) { return op > MapOp::Clamp; }
+
+// out = formula::map<op>(a, b, p, q), all of the kernel's floating-point type.
+struct Map {
+  MapOp op;
+  double p, q;
+  Loop loop;
+};
+
+// Neg, Abs, Sign and Not have one input.
+enum class IntegerOp {
+  // clang-format off
+  Neg, Abs, Sign, Not,
+  Add, Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, TruncDivide, And, Or, Xor, ShiftLeft, ShiftRight,
+  // clang-format on
+  Count
+};
+
+PYDL_INLINE constexpr bool is_binary(IntegerOp op) { return op > IntegerOp::Not; }
+PYDL_INLINE constexpr bool divides(IntegerOp op) { return op >= IntegerOp::Fmod && op <= IntegerOp::TruncDivide; }
+
+// out = formula::integer_map<op>(a, b, p), all of the bool or integer `dtype`. If the op divides, a zero in b
+// is reported as Fault::DivisionByZero.
+struct IntegerMap {
+  IntegerOp op;
+  DType dtype;
+  int64_t p;
+  Loop loop;
+};
+
+enum class CompareOp { Equal, NotEqual, Less, LessEqual, Count };
+
+// out (bool) = a op b, with both inputs of `dtype`.
+struct Compare {
+  CompareOp op;
+  DType dtype;
+  Loop loop;
+};
+
+// out = condition (bool) ? a : b, with the operands in that order and out, a and b of `dtype`.
+struct Where {
+  DType dtype;
+  Loop loop;
+};
+
+// out[i] = start + i * step for i < count: in int64 if both are integers, else in double, then cast to `dtype`.
+struct Arange {
+  DType dtype;
+  void* out;
+  int64_t count;
+  Scalar start, step;
+};
+
+}  // namespace pydl

@@ -1,0 +1,14 @@
+// Bad values that only a kernel can see. The CPU raises at once; the GPU records the first one, carries on
+// without touching memory that it should not, and raises at the next synchronisation.
+#pragma once
+
+#include "core/compiler.h"
+
+namespace pydl {
+
+enum class Fault : int32_t { None, Index, Label, DivisionByZero };
+
+// `value` is the index or label that was found, and `limit` the size or the number of classes.
+[[noreturn]] void raise_fault(const char* op, Fault fault, int64_t value, int64_t limit);
+
+}  // namespace pydl

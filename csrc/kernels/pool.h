@@ -1,0 +1,71 @@
+// Contracts of 2-D pooling. Images are channels-last and contiguous:
+//   x  [batch, rows.input, columns.input, channels]
+//   y  [batch, rows.output, columns.output, channels]
+// All sizes are positive, every window holds at least one pixel, no arrays overlap, and every element of a
+// result is overwritten.
+#pragma once
+
+#include "kernels/window.h"
+
+namespace pydl {
+
+struct PoolShape {
+  int64_t batch, channels;
+  Window rows, columns;
+  bool adaptive;  // the windows follow from `input` and `output` alone; dilation is 1
+};
+
+// y = the largest value of each window, and `where` (like y; may be null) = row * columns.input + column of its
+// first occurrence in row-major order. A NaN wins, and of several the last.
+struct MaxPool {
+  PoolShape shape;
+  const void* x;
+  void* y;
+  int32_t* where;
+};
+
+struct MaxPoolBackward {
+  PoolShape shape;
+  const void* dy;
+  const int32_t* where;
+  void* dx;
+};
+
+// y = the sum of each window / formula::pool_divisor. With `backward`, `from` is dy and `to` is dx. Dilation is 1.
+struct AvgPool {
+  PoolShape shape;
+  bool backward;
+  bool count_padding;
+  int64_t divisor;  // 0 for the size of the window
+  const void* from;
+  void* to;
+};
+
+namespace formula {
+
+// The input positions of one window: begin, begin + dilation, ... below end.
+struct Taps {
+  int64_t begin, end;
+  int64_t padded_count;  // how many there are if those in the padding count too; for dilation 1
+};
+
+PYDL_INLINE Taps pool_taps(const Window& window, bool adaptive, int64_t out) {
+  if (adaptive) {
+    const int64_t begin = out * window.input / window.output;
+    const int64_t end = ceil_div((out + 1) * window.input, window.output);
+    return {begin, end, end - begin};
+  }
+  const int64_t first = window.position(out, 0);
+  const int64_t end = lesser(first + window.span(), window.input + window.padding);
+  const int64_t begin = first < 0 ? first + round_up(-first, window.dilation) : first;
+  return {begin, lesser(end, window.input), end - first};
+}
+
+PYDL_INLINE int64_t pool_divisor(const AvgPool& pool, const Taps& rows, const Taps& columns) {
+  if (pool.divisor) return pool.divisor;
+  if (pool.count_padding) return rows.padded_count * columns.padded_count;
+  return (rows.end - rows.begin) * (columns.end - columns.begin);
+}
+
+}  // namespace formula
+}  // namespace pydl

@@ -1,0 +1,54 @@
+// Contracts of softmax and cross-entropy over the rows of contiguous [rows, columns] arrays.
+// Both sizes are positive, and no arrays overlap.
+#pragma once
+
+#include "core/compiler.h"
+
+namespace pydl {
+
+// y = softmax(x), or its logarithm. A row that holds NaN or +inf, or only -inf, gives NaN.
+struct Softmax {
+  bool log;
+  int64_t rows, columns;
+  const void* x;
+  void* y;
+};
+
+// dx = y * (dy - sum(dy * y)), or for the logarithm dy - exp(y) * sum(dy).
+struct SoftmaxBackward {
+  bool log;
+  int64_t rows, columns;
+  const void *y, *dy;
+  void* dx;
+};
+
+// With w the class weights (1 if null), s the smoothing and t the row's target, a row's loss is
+//   -sum over c of share(c) * log_softmax(logits)[c],   share(c) = w[c] * ((1 - s) * (c == t) + s / columns).
+// Without smoothing, other classes' logits may be -inf. A row whose target is `ignore_index` has loss, weight
+// and gradient 0, whatever its logits. Any other target outside [0, columns) is a Fault::Label.
+struct CrossEntropyRows {
+  int64_t rows, columns;
+  const void* logits;
+  const int64_t* targets;    // [rows]
+  const void* class_weight;  // [columns], or null
+  int64_t ignore_index;
+  double smoothing;
+};
+
+struct CrossEntropy {
+  CrossEntropyRows input;
+  void* loss;        // [rows]
+  void* row_weight;  // [rows]: w[t], whose sum divides the mean
+  void* normaliser;  // [rows, 2]: the row's maximum, and log(sum(exp(logits - maximum))); backward reads it
+};
+
+// dlogits[r] = dloss[r * dloss_stride] * (softmax(logits[r]) * sum(share) - share)
+struct CrossEntropyBackward {
+  CrossEntropyRows input;
+  const void* normaliser;
+  const void* dloss;
+  int64_t dloss_stride;  // 0 or 1
+  void* dlogits;
+};
+
+}  // namespace pydl

@@ -1,0 +1,52 @@
+// Contracts of sorting and searching. Arrays are contiguous and do not overlap.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "core/dtype.h"
+
+namespace pydl {
+
+// values, indices [rows, k] = the first k of each row of x [rows, length] in stable order of sort_key.
+// 0 < k <= length, rows > 0.
+struct Sort {
+  bool descending;
+  DType dtype;
+  const void* x;
+  void* values;
+  int64_t* indices;
+  int64_t rows, length, k;
+};
+
+// out [rows, count] = for each of values [rows, count], how many elements of its row of sorted [rows, length]
+// have a smaller sort_key (or, if `right`, no greater). `length` may be 0.
+struct SearchSorted {
+  bool right;
+  DType dtype;
+  const void* sorted;
+  const void* values;
+  int64_t* out;
+  int64_t rows, length, count;
+};
+
+namespace formula {
+
+// An unsigned integer that orders as the value does, with -0 equal to 0 and NaN above everything.
+template <class T>
+PYDL_INLINE auto sort_key(T value) {
+  using Key = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  constexpr Key kSign = Key{1} << (8 * sizeof(Key) - 1);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (value != value) return static_cast<Key>(~Key{0});
+    if (value == 0) return kSign;
+    Key bits;
+    memcpy(&bits, &value, sizeof bits);
+    return static_cast<Key>(bits & kSign ? ~bits : bits | kSign);
+  } else {
+    return static_cast<Key>(static_cast<Key>(value) ^ kSign);
+  }
+}
+
+}  // namespace formula
+}  // namespace pydl
