@@ -20,7 +20,7 @@
 #ifdef PYDL_EMULATED
 #define PYDL_SHARED(name, ...) auto& name = ::emulator::static_shared<__VA_ARGS__>([] {})
 #else
-#define PYDL_SHARED(name, ...) __shared__ __align__(16) ::pydl::cuda::Same<__VA_ARGS__> name
+#define PYDL_SHARED(name, ...) __shared__ __align__(16)::pydl::cuda::Same<__VA_ARGS__> name
 #endif
 
 namespace pydl::cuda {
@@ -44,15 +44,6 @@ __device__ __forceinline__ T* dynamic_shared() {
 
 // Raises an error that names `op`, unless `status` is cudaSuccess.
 void check(cudaError_t status, const char* op);
-
-// What launchers need to know about a GPU.
-struct Card {
-  int architecture;  // 75, 80, 86, 90, ...
-  int multiprocessors;
-  size_t shared_bytes;  // the most that one block can have
-  bool geforce;
-};
-const Card& card(int index);
 
 // The allocator calls this when it hands out `bytes` of a block of `capacity`. The emulator then fills them with
 // NaN and rejects accesses to the rest of the block.
