@@ -1,0 +1,62 @@
+"""Deep learning on hand-written C++ and CUDA kernels, with PyTorch's spelling."""
+
+import importlib
+import importlib.util
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+from typing import TYPE_CHECKING, Any
+
+# In an unbuilt checkout, the folder of type stubs passes for a namespace package, which has no origin.
+if getattr(importlib.util.find_spec("pydl._C"), "origin", None) is None:
+    raise ImportError(
+        f"{__path__[0]} holds pydl's sources without the compiled extension. If pydl is installed, start Python "
+        "outside this checkout, whose pydl/ folder hides it. To work on the checkout, run `pip install -e .` in it."
+    )
+
+from pydl import _C
+from pydl import autograd as autograd
+from pydl._C import *  # noqa: F403
+from pydl._tensor import *  # noqa: F403
+from pydl.autograd import enable_grad as enable_grad
+from pydl.autograd import inference_mode as inference_mode
+from pydl.autograd import no_grad as no_grad
+from pydl.autograd import set_grad_enabled as set_grad_enabled
+
+__version__ = "0.1.0"
+
+float = _C.float32
+double = _C.float64
+int = _C.int32
+long = _C.int64
+newaxis = None
+
+_LAZY_MODULES = ("cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "utils", "vision")
+_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"}
+
+if TYPE_CHECKING:
+    from pydl import cuda as cuda
+    from pydl import linalg as linalg
+    from pydl import metrics as metrics
+    from pydl import models as models
+    from pydl import nn as nn
+    from pydl import optim as optim
+    from pydl import plot as plot
+    from pydl import utils as utils
+    from pydl import vision as vision
+    from pydl.serialization import load as load
+    from pydl.serialization import save as save
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY_MODULES:
+            return importlib.import_module(f"pydl.{name}")
+        if name in _LAZY_FUNCTIONS:
+            return getattr(importlib.import_module(f"pydl.{_LAZY_FUNCTIONS[name]}"), name)
+        if name in ("float16", "half", "bfloat16", "int8", "int16", "short", "complex64", "complex128"):
+            raise AttributeError(f"pydl has no {name}; its dtypes are bool, uint8, int32, int64, float32 and float64")
+        raise AttributeError(f"module 'pydl' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS})

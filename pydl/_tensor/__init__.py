@@ -1,0 +1,18 @@
+"""The tensor functions and methods that are composed in Python from the extension's ops.
+
+Annotations in this package are real objects, not strings, because the stub generator reads them from `Tensor`.
+"""
+
+from pydl._tensor import methods, pickling  # noqa: F401
+from pydl._tensor.aliases import *  # noqa: F403
+from pydl._tensor.contraction import *  # noqa: F403
+from pydl._tensor.creation import *  # noqa: F403
+from pydl._tensor.dtypes import *  # noqa: F403
+from pydl._tensor.indexing import *  # noqa: F403
+from pydl._tensor.norms import *  # noqa: F403
+from pydl._tensor.pointwise import *  # noqa: F403
+from pydl._tensor.printing import *  # noqa: F403
+from pydl._tensor.products import *  # noqa: F403
+from pydl._tensor.sampling import *  # noqa: F403
+from pydl._tensor.shapes import *  # noqa: F403
+from pydl._tensor.statistics import *  # noqa: F403

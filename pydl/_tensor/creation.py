@@ -1,0 +1,120 @@
+"""Making tensors from data, from ranges, and in the image of another."""
+
+from typing import Any
+
+import numpy as np
+
+from pydl import _C
+from pydl._C import InvalidValueError, Tensor
+from pydl._tensor._common import Device, DType, Ints, method, variadic
+
+__all__ = ["as_tensor", "eye", "linspace", "logspace", "scalar_tensor"]
+
+_SHAREABLE = [np.dtype(name) for name in ("bool", "uint8", "int32", "int64", "float32", "float64")]
+
+
+def as_tensor(data: Any, dtype: DType = None, device: Device = None) -> Tensor:
+    """`data` as a tensor, sharing its memory and history unless a conversion needs a copy."""
+    if isinstance(data, np.ndarray) and _can_share(data):
+        data = _C.from_numpy(data)
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return _C.tensor(data, dtype=dtype, device=device)
+
+
+def _can_share(array: np.ndarray) -> bool:
+    forwards = all(stride >= 0 for stride in array.strides)
+    return forwards and array.dtype in _SHAREABLE and array.flags.aligned and array.flags.writeable
+
+
+def scalar_tensor(s: float, *, dtype: DType = None, device: Device = None, requires_grad: bool = False) -> Tensor:
+    """A number as a tensor without axes, by default of the default floating-point type."""
+    return _C.full((), s, dtype=dtype or _C.get_default_dtype(), device=device, requires_grad=requires_grad)
+
+
+def _evenly_spaced(op: str, start: float, end: float, steps: int) -> np.ndarray:
+    if steps < 0:
+        raise InvalidValueError(f"{op}: steps must not be negative, got {steps}")
+    return np.linspace(float(start), float(end), steps)
+
+
+def linspace(
+    start: float, end: float, steps: int, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    values = _evenly_spaced("linspace", start, end, steps)
+    return _C.tensor(values, dtype=dtype or _C.get_default_dtype(), device=device, requires_grad=requires_grad)
+
+
+def logspace(
+    start: float,
+    end: float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the power of `linspace(start, end, steps)`."""
+    values = base ** _evenly_spaced("logspace", start, end, steps)
+    return _C.tensor(values, dtype=dtype or _C.get_default_dtype(), device=device, requires_grad=requires_grad)
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """An (n, m) matrix with ones on its diagonal."""
+    result = _C.zeros((n, n if m is None else m), dtype=dtype, device=device)
+    result.diagonal().fill_(1)
+    return result.requires_grad_(requires_grad)
+
+
+def _like(self: Tensor, dtype: DType, device: Device, requires_grad: bool) -> dict[str, Any]:
+    return {
+        "dtype": dtype or self.dtype,
+        "device": self.device if device is None else device,
+        "requires_grad": requires_grad,
+    }
+
+
+@method
+def new_tensor(
+    self: Tensor, data: Any, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """`tensor(data)` with this tensor's dtype and device."""
+    return _C.tensor(data, **_like(self, dtype, device, requires_grad))
+
+
+@method
+def new_full(
+    self: Tensor,
+    size: Ints,
+    fill_value: float,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`full` with this tensor's dtype and device."""
+    return _C.full(size, fill_value, **_like(self, dtype, device, requires_grad))
+
+
+def _add_sized_method(factory: Any) -> None:
+    def new(
+        self: Tensor,
+        *sizes: Ints,
+        size: Ints | None = None,
+        dtype: DType = None,
+        device: Device = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        return factory(variadic(sizes) if size is None else size, **_like(self, dtype, device, requires_grad))
+
+    new.__name__ = new.__qualname__ = f"new_{factory.__name__}"
+    new.__doc__ = f"`{factory.__name__}` with this tensor's dtype and device."
+    method(new)
+
+
+for _factory in (_C.empty, _C.zeros, _C.ones):
+    _add_sized_method(_factory)

@@ -1,0 +1,128 @@
+"""Reading and writing by mask and by index."""
+
+from collections.abc import Sequence
+
+from pydl import _C
+from pydl._C import InvalidIndexError, InvalidTypeError, InvalidValueError, Tensor
+from pydl._tensor._common import Operand, axis, check_ndim, method, with_in_place
+from pydl._tensor.shapes import broadcast_tensors
+
+__all__ = [
+    "argwhere", "bucketize", "index_copy", "index_fill", "index_put", "isin", "masked_scatter", "masked_select", "take",
+    "take_along_dim",
+]  # fmt: skip
+
+
+def _check_mask(op: str, mask: Tensor) -> None:
+    if mask.dtype is not _C.bool:
+        raise InvalidTypeError(f"{op}: the mask must be bool, got {mask.dtype}")
+
+
+def _slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[slice | Tensor, ...]:
+    """The subscript for the slices `index` of axis `dim`."""
+    check_ndim(op, "index", index, 0, 1)
+    if index.dtype not in (_C.int32, _C.int64):
+        raise InvalidIndexError(f"{op}: index must be int32 or int64, got {index.dtype}")
+    return (*[slice(None)] * axis(op, dim, input.ndim), index.flatten())
+
+
+@method
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where `mask` is true; the two broadcast."""
+    _check_mask("masked_select", mask)
+    input, mask = broadcast_tensors(input, mask)
+    return input[mask]
+
+
+@with_in_place
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """Replaces the elements where `mask` is true with the first elements of `source`, in order."""
+    _check_mask("masked_scatter", mask)
+    input, mask = broadcast_tensors(input, mask)
+    count = int(mask.sum())
+    if source.numel() < count:
+        raise InvalidValueError(f"masked_scatter: the mask selects {count} elements, but source has {source.numel()}")
+    result = input.clone(memory_format=_C.contiguous_format)
+    result[mask] = source.flatten()[:count]
+    return result
+
+
+@method
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """Elements of the flattened input, in the shape of `index`."""
+    return input.flatten()[_slices("take", input, 0, index.flatten())].view(index.shape)
+
+
+@method
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other axes broadcast; without `dim`, on the flattened input."""
+    if dim is None:
+        return take(input, indices.flatten())
+    if input.ndim != indices.ndim:
+        raise InvalidValueError(
+            f"take_along_dim: input {tuple(input.shape)} and indices {tuple(indices.shape)} need the same number of axes"
+        )
+    dim = axis("take_along_dim", dim, input.ndim)
+    shape = list(_C.broadcast_shapes(*((*t.shape[:dim], 1, *t.shape[dim + 1 :]) for t in (input, indices))))
+    shape[dim] = -1
+    return input.expand(shape).gather(dim, _C.where(indices < 0, indices + input.size(dim), indices).expand(shape))
+
+
+@method
+def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """Fills the slices `index` of axis `dim`."""
+    self[_slices("index_fill_", self, dim, index)] = value
+    return self
+
+
+@method
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    return index_fill_(input.clone(), dim, index, value)
+
+
+@method
+def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Copies the i-th slice of `source` to the slice `index[i]` of axis `dim`."""
+    subscript = _slices("index_copy_", self, dim, index)
+    expected = list(self.shape)
+    expected[dim] = index.numel()
+    if list(source.shape) != expected:
+        raise InvalidValueError(f"index_copy_: source must have shape {tuple(expected)}, got {tuple(source.shape)}")
+    self[subscript] = source
+    return self
+
+
+@method
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    return index_copy_(input.clone(), dim, index, source)
+
+
+@method
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` stored at, or added to, `input[indices]`."""
+    return input.clone().index_put_(indices, values, accumulate)
+
+
+@method
+def argwhere(input: Tensor) -> Tensor:
+    """The positions of the non-zero elements, (count, input.ndim)."""
+    return input.nonzero()
+
+
+def bucketize(input: Tensor, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+    """For each element, how many of the ascending `boundaries` are below it (with `right`, not above it)."""
+    check_ndim("bucketize", "boundaries", boundaries, 1)
+    result = _C.searchsorted(boundaries, input, right=right)
+    return result.int() if out_int32 else result
+
+
+def isin(elements: Tensor, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Whether each element is among `test_elements`."""
+    if not isinstance(test_elements, Tensor):
+        found = elements == test_elements
+    elif test_elements.numel() == 0:
+        found = _C.zeros_like(elements, dtype=_C.bool)
+    else:
+        candidates = test_elements.detach().flatten().sort().values
+        found = take(candidates, bucketize(elements, candidates).clamp_(max=len(candidates) - 1)) == elements
+    return ~found if invert else found
