@@ -1,0 +1,5 @@
+"""Utilities in PyTorch's spelling."""
+
+from pydl.utils import data
+
+__all__ = ["data"]
