@@ -1,0 +1,41 @@
+"""Dropout of whole channels, and for self-normalising networks."""
+
+from pydl import _C
+from pydl._C import Tensor
+from pydl._C.nn import dropout
+from pydl.nn import _checks
+from pydl.nn.functional._activation import SELU_ALPHA, SELU_SCALE, apply
+
+__all__ = ["alpha_dropout", "dropout1d", "dropout2d"]
+
+
+def _drop_channels(op: str, input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
+    _checks.probability(op, p)
+    if not training or p == 0:
+        return input
+    shape = (*input.shape[:leading], *[1] * (input.ndim - leading))
+    mask = dropout(_C.ones(shape, dtype=input.dtype, device=input.device), p, True)
+    return input.mul_(mask) if inplace else input * mask
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zeroes each channel of (N, C, L) or (C, L) with probability `p`, and divides the others by 1 - p."""
+    _checks.axis_count("dropout1d", input, 2, 3)
+    return _drop_channels("dropout1d", input, input.ndim - 1, p, training, inplace)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zeroes each channel of (N, C, ...) with probability `p`, and divides the others by 1 - p."""
+    _checks.channel_axis("dropout2d", input)
+    return _drop_channels("dropout2d", input, 2, p, training, inplace)
+
+
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """Sets elements to the lower limit of SELU with probability `p`, and restores mean 0 and variance 1."""
+    _checks.probability("alpha_dropout", p)
+    if not training or p == 0:
+        return input
+    limit = -SELU_ALPHA * SELU_SCALE
+    scale = ((1 - p) * (1 + p * limit**2)) ** -0.5 if p < 1 else 0.0
+    dropped = _C.empty_like(input).uniform_() < p
+    return apply(lambda x: (x.masked_fill(dropped, limit) - p * limit) * scale, input, inplace)
