@@ -1,0 +1,131 @@
+// Map. Each op has one small function for rectangles whose rows are contiguous or constant; one driver feeds
+// them all, and brings any other strides into that form through buffers on the stack.
+#include "cpu/simd/math.h"
+#include "cpu/walk.h"
+#include "kernels/elementwise_formulas.h"
+
+namespace pydl::cpu::PYDL_COPY {
+namespace {
+
+struct Strided {
+  real* data;
+  int64_t step, pitch;  // along a row, and from one row to the next
+};
+
+struct Rectangle {
+  Strided out, a, b;
+  int64_t width, height;
+  real p, q;
+};
+
+// The output's step is 1, and an input's is 1 or 0.
+template <MapOp op>
+void map_rectangle(const Rectangle& rectangle) {
+  const auto [out, a, b, width, height, p_value, q_value] = rectangle;
+  const Vec p(p_value), q(q_value);
+  for (int64_t row = 0; row < height; ++row) {
+    real* to = out.data + row * out.pitch;
+    const real *left = a.data + row * a.pitch, *right = b.data + row * b.pitch;
+    alignas(Vec) real repeated[2][kLanes];
+    if (!a.step) Vec(*left).store(repeated[0]), left = repeated[0];
+    if (is_binary(op) && !b.step) Vec(*right).store(repeated[1]), right = repeated[1];
+    int64_t rest = width;
+    for (; rest >= kLanes; rest -= kLanes, to += kLanes, left += a.step * kLanes, right += b.step * kLanes)
+      formula::map<op>(Vec::load(left), is_binary(op) ? Vec::load(right) : p, p, q).store(to);
+    if (rest) formula::map<op>(Vec::load(left, rest), is_binary(op) ? Vec::load(right, rest) : p, p, q).store(to, rest);
+  }
+}
+
+using MapRectangle = void (*)(const Rectangle&);
+
+template <int... kOps>
+PYDL_INLINE MapRectangle function_of(MapOp op, std::integer_sequence<int, kOps...>) {
+  static constexpr MapRectangle kFunctions[] = {map_rectangle<static_cast<MapOp>(kOps)>...};
+  return kFunctions[static_cast<int>(op)];
+}
+
+Nanoseconds cost_per_element(MapOp op) {
+  using enum MapOp;
+  constexpr Nanoseconds kLibrary = 8;
+  // clang-format off
+  switch (op) {
+    case Asin: case Acos: case Atan: case Sinh: case Cosh: case Fmod: case Remainder: case FloorDivide: case Atan2:
+      return kLibrary;
+    case Exp: case Expm1: case Log: case Log2: case Log10: case Tanh: case Sigmoid: case Elu: case GeluTanh:
+    case Silu: case EluGrad: case GeluTanhGrad: case SiluGrad:
+      return kSingle ? 4.0 / kLanes : kLibrary;
+    case Log1p: case Sin: case Cos: case Tan: case Erf: case LogSigmoid: case Gelu: case Softplus: case Pow:
+    case GeluGrad:
+      return kSingle ? 10.0 / kLanes : kLibrary;
+    default:
+      return 0.05 + 0.4 / kLanes;
+  }
+  // clang-format on
+}
+
+bool is_direct(const Strided& input) { return input.step == 0 || input.step == 1; }
+
+// Goes down narrow strips, so that a transposed operand's cache lines are used up before they are evicted.
+void map_staged(MapRectangle function, const Rectangle& whole) {
+  constexpr int64_t kStrip = 256;
+  alignas(Vec) real buffers[3][kStrip];
+  for (int64_t column = 0; column < whole.width; column += kStrip) {
+    const int64_t width = lesser(kStrip, whole.width - column);
+    for (int64_t row = 0; row < whole.height; ++row) {
+      const auto start = [&](const Strided& operand) {
+        return operand.data + row * operand.pitch + column * operand.step;
+      };
+      const auto stage = [&](const Strided& input, real* buffer) -> Strided {
+        real* from = start(input);
+        if (is_direct(input)) return {from, input.step, 0};
+        for (int64_t i = 0; i < width; ++i) buffer[i] = from[i * input.step];
+        return {buffer, 1, 0};
+      };
+      real* to = start(whole.out);
+      const Strided out{whole.out.step == 1 ? to : buffers[0], 1, 0};
+      function({out, stage(whole.a, buffers[1]), stage(whole.b, buffers[2]), width, 1, whole.p, whole.q});
+      if (whole.out.step != 1)
+        for (int64_t i = 0; i < width; ++i) to[i * whole.out.step] = buffers[0][i];
+    }
+  }
+}
+
+// The op that raises to a constant power more cheaply than Pow does, if there is one. Mul squares.
+MapOp power_op(double exponent) {
+  using enum MapOp;
+  return exponent == 2 ? Mul : exponent == 0.5 ? Sqrt : exponent == -0.5 ? Rsqrt : exponent == -1 ? Reciprocal : Pow;
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context&, const Map& map) {
+  const Loop& loop = map.loop;
+  MapOp op = map.op;
+  if (op == MapOp::Pow && !loop.operands[2].data) op = power_op(loop.operands[2].constant.as<double>());
+  const int second = is_binary(op) && op == map.op ? 2 : 1;  // which operand is b
+
+  real constants[3];
+  Strided operands[3];
+  for (int i = 0; i <= second; ++i) {
+    const Operand& operand = loop.operands[i];
+    constants[i] = operand.data ? 0 : operand.constant.as<real>();
+    operands[i] = {operand.data ? static_cast<real*>(operand.data) : &constants[i], stride_of(loop, i, 0),
+                   stride_of(loop, i, 1)};
+  }
+  const Strided out = operands[0], a = operands[1],
+                b = second == 2 || is_binary(op) ? operands[second] : Strided{a.data};
+  const bool direct = loop.count == 1 || (out.step == 1 && is_direct(a) && is_direct(b));
+  const MapRectangle function = function_of(op, std::make_integer_sequence<int, static_cast<int>(MapOp::Count)>{});
+
+  parallel_rectangles(loop, cost_per_element(op) + (direct ? 0 : 0.5),
+                      [&](const int64_t* offsets, int64_t width, int64_t height) {
+                        Rectangle rectangle{out, a, b, width, height, real(map.p), real(map.q)};
+                        rectangle.out.data += offsets[0];
+                        rectangle.a.data += offsets[1];
+                        rectangle.b.data += offsets[second];
+                        direct ? function(rectangle) : map_staged(function, rectangle);
+                      });
+}
+
+}  // namespace pydl::cpu::PYDL_COPY

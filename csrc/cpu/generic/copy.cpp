@@ -1,0 +1,84 @@
+// Copy: fills, plain copies, transpositions and casts.
+#include <utility>
+
+#include "cpu/generic/staging.h"
+#include "kernels/elementwise_formulas.h"
+
+namespace pydl::cpu::generic {
+namespace {
+
+// The axis along which the input is contiguous, if the output is contiguous along another; else 0.
+int transposed_axis(const Loop& loop) {
+  constexpr int64_t kSmallestPlane = 48;
+  const Operand &out = loop.operands[0], &in = loop.operands[1];
+  if (!in.data || out.strides[0] != 1 || in.strides[0] == 0 || in.strides[0] == 1) return 0;
+  for (int axis = 1; axis < loop.ndim; ++axis)
+    if (in.strides[axis] == 1 && loop.sizes[0] * loop.sizes[axis] >= kSmallestPlane) return axis;
+  return 0;
+}
+
+// Cuts each plane of axes 0 and `axis` into tiles that fit the L1 cache, and numbers them in the output's order.
+void transpose(const Loop& loop, int axis, int64_t size) {
+  constexpr int64_t kSide = 64;
+  const Operand &out = loop.operands[0], &in = loop.operands[1];
+  const int64_t rows = loop.sizes[0], columns = loop.sizes[axis];
+  const int64_t tile_rows = round_up(kSide * kSide / lesser(columns, kSide), 16);
+  const int64_t tile_columns = round_up(kSide * kSide / lesser(rows, kSide), 16);
+  const int64_t down = ceil_div(rows, tile_rows), across = ceil_div(columns, tile_columns);
+  const int64_t tiles = loop.count / (rows * columns) * down * across;
+  const Nanoseconds per_point = lesser(rows, columns) < 8 ? 0.3 : 0.15;
+  parallel_ranges(tiles, 1, per_point * static_cast<double>(loop.count), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t row = index % down * tile_rows, column = index / down % across * tile_columns;
+      int64_t to = column * out.strides[axis] + row, from = row * in.strides[0] + column;
+      for (int64_t d = 1, rest = index / (down * across); rest > 0; ++d) {
+        if (d == axis) continue;
+        to += rest % loop.sizes[d] * out.strides[d];
+        from += rest % loop.sizes[d] * in.strides[d];
+        rest /= loop.sizes[d];
+      }
+      const Tile tile{static_cast<const char*>(in.data) + from * size,
+                      static_cast<char*>(out.data) + to * size,
+                      in.strides[0],
+                      out.strides[axis],
+                      lesser(tile_rows, rows - row),
+                      lesser(tile_columns, columns - column)};
+      size == 4 ? transpose_words(tile) : float64::transpose_tile(tile);
+    }
+  });
+}
+
+template <class To, class From>
+void cast(const Copy& copy) {
+  // The compiler vectorises bytes, but not bools.
+  using In = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+  using Out = std::conditional_t<std::is_same_v<To, bool>, uint8_t, To>;
+  staged(copy.loop, {copy.to, copy.from}, 0.2, [](void* const* arrays, int64_t count) {
+    Out* out = static_cast<Out*>(arrays[0]);
+    const In* in = static_cast<const In*>(arrays[1]);
+    for (int64_t i = 0; i < count; ++i) out[i] = formula::convert<To>(in[i]);
+  });
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context&, const Copy& copy) {
+  const Loop& loop = copy.loop;
+  if (copy.to != copy.from && loop.operands[1].data)
+    return with_type(copy.to, [&]<class To>(To) {
+      with_type(copy.from, [&]<class From>(From) {
+        if constexpr (!std::is_same_v<To, From>) cast<To, From>(copy);
+      });
+    });
+  const int64_t size = item_size(copy.to);
+  if (const int axis = size > 1 ? transposed_axis(loop) : 0) return transpose(loop, axis, size);
+  const Elements out(loop, 0, copy.to), in(loop, 1, copy.to);
+  const bool dense = out.at(0).step == 1 && (in.at(0).step == 0 || in.at(0).step == 1);
+  parallel_rectangles(loop, dense ? 0.015 * static_cast<double>(size) : 0.4,
+                      [&](const int64_t* offsets, int64_t width, int64_t height) {
+                        copy_rectangle(size, out.at(offsets[0]), in.at(offsets[1]), width, height);
+                      });
+}
+
+}  // namespace pydl::cpu::generic

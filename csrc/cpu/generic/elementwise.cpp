@@ -1,0 +1,92 @@
+// Integer arithmetic, comparisons, selection and ranges.
+#include <algorithm>
+
+#include "cpu/first_fault.h"
+#include "cpu/generic/staging.h"
+#include "kernels/elementwise_formulas.h"
+
+namespace pydl::cpu::generic {
+namespace {
+
+// The compiler vectorises bytes, but not bools.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <IntegerOp kOp, class T>
+void integer_map(const IntegerMap& map, FirstFault& fault) {
+  const Nanoseconds cost = divides(kOp) || kOp == IntegerOp::Pow ? 3 : 0.04 * sizeof(T);
+  staged(map.loop, {map.dtype, map.dtype, map.dtype}, cost, [&](void* const* arrays, int64_t count) {
+    auto* out = static_cast<Stored<T>*>(arrays[0]);
+    const auto *a = static_cast<const Stored<T>*>(arrays[1]),
+               *b = static_cast<const Stored<T>*>(arrays[1 + is_binary(kOp)]);
+    if (divides(kOp) && std::find(b, b + count, 0) != b + count) fault.report(0, 0);
+    const auto apply = [=](int64_t p) {
+      for (int64_t i = 0; i < count; ++i)
+        out[i] = formula::integer_map<kOp>(static_cast<T>(a[i]), static_cast<T>(b[i]), p);
+    };
+    kOp == IntegerOp::Add&& map.p == 1 ? apply(1) : apply(map.p);
+  });
+}
+
+template <CompareOp kOp, class T>
+void compare(const Compare& compare) {
+  staged(compare.loop, {DType::Bool, compare.dtype, compare.dtype}, 0.03 * sizeof(T),
+         [](void* const* arrays, int64_t count) {
+           auto* out = static_cast<uint8_t*>(arrays[0]);
+           const T *a = static_cast<const T*>(arrays[1]), *b = static_cast<const T*>(arrays[2]);
+           for (int64_t i = 0; i < count; ++i) out[i] = formula::compare<kOp>(a[i], b[i]);
+         });
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context& context, const IntegerMap& map) {
+  FirstFault fault;
+  with_type(map.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>)
+      formula::with_constant(map.op, [&](auto op) { integer_map<decltype(op)::value, T>(map, fault); });
+  });
+  fault.raise_if_any(context.op, Fault::DivisionByZero, 0);
+}
+
+template <>
+void Backend::run(const Context&, const Compare& contract) {
+  with_type(contract.dtype, [&]<class T>(T) {
+    formula::with_constant(contract.op, [&](auto op) { compare<decltype(op)::value, Stored<T>>(contract); });
+  });
+}
+
+template <>
+void Backend::run(const Context&, const Where& where) {
+  with_size(item_size(where.dtype), [&]<class T>(T) {
+    staged(where.loop, {where.dtype, DType::Bool, where.dtype, where.dtype}, 0.05 * sizeof(T),
+           [](void* const* arrays, int64_t count) {
+             T* out = static_cast<T*>(arrays[0]);
+             const auto* condition = static_cast<const uint8_t*>(arrays[1]);
+             const T *a = static_cast<const T*>(arrays[2]), *b = static_cast<const T*>(arrays[3]);
+             for (int64_t i = 0; i < count; ++i) {
+               const auto mask = static_cast<T>(-static_cast<T>(condition[i] != 0));
+               out[i] = (a[i] & mask) | (b[i] & ~mask);
+             }
+           });
+  });
+}
+
+template <>
+void Backend::run(const Context&, const Arange& range) {
+  with_type(range.dtype, [&]<class T>(T) {
+    T* out = static_cast<T*>(range.out);
+    parallel_ranges(range.count, 64, 0.4 * static_cast<double>(range.count), [&](int64_t begin, int64_t end) {
+      if (is_floating(range.start.type) || is_floating(range.step.type)) {
+        const auto start = range.start.as<double>(), step = range.step.as<double>();
+        for (int64_t i = begin; i < end; ++i) out[i] = formula::convert<T>(start + static_cast<double>(i) * step);
+      } else {
+        const uint64_t start = range.start.integer, step = range.step.integer;
+        for (int64_t i = begin; i < end; ++i) out[i] = static_cast<T>(static_cast<int64_t>(start + i * step));
+      }
+    });
+  });
+}
+
+}  // namespace pydl::cpu::generic

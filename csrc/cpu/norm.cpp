@@ -1,0 +1,300 @@
+// Batch and layer normalisation. Batch normalisation reads its input twice in each direction: once for two sums
+// a column, and once to apply them.
+#include "cpu/fold.h"
+#include "cpu/walk.h"
+
+namespace pydl::cpu::PYDL_COPY {
+namespace {
+
+const real* reals(const void* data) { return static_cast<const real*>(data); }
+real* reals(void* data) { return static_cast<real*>(data); }
+
+Nanoseconds cost_of(int64_t elements) { return static_cast<double>(elements) * (0.05 + 0.8 / kLanes); }
+
+// Two sums for each column. Every part of the rows has totals of its own, and they are added in order.
+class ColumnSums {
+ public:
+  ColumnSums(const Context& context, int64_t rows, int64_t width, Nanoseconds cost)
+      : rows_(rows),
+        size_(2 * ceil_div(width, kLanes)),
+        parts_(parts_for(ceil_div(rows, 4 * kRowsAtOnce), cost)),
+        cost_(cost),
+        totals_(context, parts_ * size_ * sizeof(ExactTotal)) {}
+
+  // Calls body(totals, begin, end) for each part of the rows.
+  template <class Body>
+  void compute(const Body& body) {
+    ExactTotal* all = totals_.as<ExactTotal>();
+    parallel_tasks(parts_, cost_, threads_for(cost_), [&](int64_t part, int) {
+      for (int64_t i = 0; i < size_; ++i) all[part * size_ + i] = ExactTotal::empty();
+      body(all + part * size_, rows_ * part / parts_, rows_ * (part + 1) / parts_);
+    });
+    for (int64_t part = 1; part < parts_; ++part)
+      for (int64_t i = 0; i < size_; ++i) all[i].add(all[part * size_ + i].value());
+    for (int64_t i = 0; i < size_; ++i) all[i].high = all[i].value();
+  }
+
+  real at(int which, uint64_t column) const {
+    return totals_.as<ExactTotal>()[column / kLanes * 2 + which].high[column % kLanes];
+  }
+
+ private:
+  int64_t rows_, size_, parts_;
+  Nanoseconds cost_;
+  Scratch totals_;
+};
+
+// An array [rows, columns] seen as lines of several rows each, so that a few channels still fill whole vectors.
+// It holds kCount numbers for each column, repeated along a line.
+template <int kCount>
+class Lines {
+ public:
+  Lines(const Context& context, int64_t rows, int64_t columns)
+      : context_(context),
+        columns_(columns),
+        elements_(rows * columns),
+        width_(columns * rows_in_line(rows, columns)),
+        numbers_(context, ceil_div(width_, kLanes) * kCount * sizeof(Vec)) {
+    for (int k = 0; k < kCount; ++k) numbers_.as<Vec>()[(width_ - 1) / kLanes * kCount + k] = Vec(0);
+  }
+
+  void set(int which, int64_t column, double value) {
+    for (uint64_t at = column; at < static_cast<uint64_t>(width_); at += columns_)
+      numbers_.as<real>()[(at / kLanes * kCount + which) * kLanes + at % kLanes] = static_cast<real>(value);
+  }
+
+  // Sums terms(offset, n, numbers) -> Terms<2> down the columns, and calls use(column, first, second) for each.
+  template <class Term, class Use>
+  void sum(const Term& terms, const Use& use) const {
+    const int64_t lines = elements_ / width_;
+    ColumnSums sums(context_, lines, width_, cost_of(elements_));
+    sums.compute([&](ExactTotal* totals, int64_t begin, int64_t end) {
+      const Vec* numbers = numbers_.as<Vec>();
+      const int64_t width = width_;
+      const Term own = terms;
+      const auto fold = [&](int64_t first, int64_t last, int64_t count) {
+        fold_columns<Sum, 2>(totals, first, last, count, [&](int64_t line, uint64_t column, int64_t n) PYDL_LAMBDA {
+          return own(line * width + column, n, numbers + column / kLanes * kCount);
+        });
+      };
+      fold(begin, end, width);
+      if (end == lines) fold(lines, lines + 1, elements_ - lines * width);
+    });
+    for (int64_t column = 0; column < columns_; ++column) {
+      double first = 0, second = 0;
+      for (int64_t at = column; at < width_; at += columns_) first += sums.at(0, at), second += sums.at(1, at);
+      use(column, first, second);
+    }
+  }
+
+  // out = value(offset, n, numbers)
+  template <class Value>
+  void map(real* out, const Value& value) const {
+    parallel_ranges(elements_, width_, cost_of(elements_), [&](int64_t begin, int64_t end) {
+      const Vec* numbers = numbers_.as<Vec>();
+      const int64_t width = width_;
+      const Value own = value;
+      real* to = out;
+      for (int64_t start = begin; start < end; start += width)
+        for_vectors(lesser(width, end - start), [&](uint64_t column, int64_t n) PYDL_LAMBDA {
+          own(start + column, n, numbers + column / kLanes * kCount).store(to + start + column, n);
+        });
+    });
+  }
+
+ private:
+  static int64_t rows_in_line(int64_t rows, int64_t columns) {
+    int64_t count = 1;
+    while (2 * count * 4 * kRowsAtOnce <= rows && count * columns < 16 * kLanes &&
+           (count * columns % kLanes || count * columns < 4 * kLanes))
+      count *= 2;
+    return count;
+  }
+
+  const Context& context_;
+  int64_t columns_, elements_, width_;
+  Scratch numbers_;
+};
+
+// The numbers that batch normalisation keeps for a column.
+enum { kMean, kScale, kBias, kSlope, kOffset };
+
+// Forward and backward must agree to the bit on which results are positive.
+PYDL_INLINE Vec normalised(Vec x, const Vec* numbers) {
+  return fma(x - numbers[kMean], numbers[kScale], numbers[kBias]);
+}
+
+template <int kCount, class Contract>
+void set_affine(Lines<kCount>& lines, const Contract& norm) {
+  for (int64_t c = 0; c < norm.columns; ++c) {
+    lines.set(kMean, c, reals(norm.mean)[c]);
+    lines.set(kScale, c, reals(norm.rstd)[c] * (norm.weight ? reals(norm.weight)[c] : 1));
+    lines.set(kBias, c, norm.bias ? reals(norm.bias)[c] : 0);
+  }
+}
+
+// The sums are taken about the mean of a few rows, which is close enough to the true one that they do not cancel.
+void batch_statistics(Lines<3>& lines, const BatchNorm& norm) {
+  const real* x = reals(norm.x);
+  real* mean = reals(norm.mean);
+  const int64_t samples = lesser(norm.rows, 16), gap = norm.rows / samples;
+  for_vectors(norm.columns, [&](int64_t c, int64_t n) PYDL_LAMBDA {
+    const Vec first = Vec::load(x + c, n);
+    Vec sum(0);
+    // Uneven steps keep the samples off any one position of the images, such as a corner.
+    for (int64_t s = 1; s < samples; ++s)
+      sum += Vec::load(x + (s * gap + s * gap / samples) * norm.columns + c, n) - first;
+    (first + sum / Vec(samples)).store(mean + c, n);
+  });
+  for (int64_t c = 0; c < norm.columns; ++c) lines.set(kMean, c, mean[c]);
+
+  const auto rows = static_cast<double>(norm.rows);
+  const auto move = [&](real& running, double value) {
+    running = static_cast<real>((1 - norm.momentum) * running + norm.momentum * value);
+  };
+  lines.sum(
+      [x](int64_t at, int64_t n, const Vec* numbers) PYDL_LAMBDA {
+        const Vec centred = Vec::load(x + at, n) - numbers[kMean];
+        return Terms<2>{centred, centred * centred};
+      },
+      [&](int64_t c, double sum, double squares) {
+        const double shift = sum / rows, spread = squares / rows - shift * shift, variance = spread < 0 ? 0 : spread;
+        mean[c] = static_cast<real>(mean[c] + shift);
+        reals(norm.rstd)[c] = static_cast<real>(1 / __builtin_sqrt(variance + norm.eps));
+        if (!norm.running_mean) return;
+        move(reals(norm.running_mean)[c], mean[c]);
+        move(reals(norm.running_var)[c], variance * rows / (rows - 1));
+      });
+}
+
+template <bool kRelu>
+void batch_norm_backward(const Context& context, const BatchNormBackward& norm) {
+  const real *x = reals(norm.x), *dy = reals(norm.dy);
+  const auto gradient = [x, dy](int64_t at, int64_t n, const Vec* numbers) PYDL_LAMBDA {
+    const Vec g = Vec::load(dy + at, n);
+    return kRelu ? select(normalised(Vec::load(x + at, n), numbers) <= Vec(0), Vec(0), g) : g;
+  };
+  Lines<5> lines(context, norm.rows, norm.columns);
+  set_affine(lines, norm);
+  const double share = 1 / static_cast<double>(norm.rows);
+  lines.sum(
+      [x, gradient](int64_t at, int64_t n, const Vec* numbers) PYDL_LAMBDA {
+        const Vec g = gradient(at, n, numbers);
+        return Terms<2>{g, g * (Vec::load(x + at, n) - numbers[kMean])};
+      },
+      [&](int64_t c, double sum, double dot) {
+        const double rstd = reals(norm.rstd)[c];
+        reals(norm.dbias)[c] = static_cast<real>(sum);
+        reals(norm.dweight)[c] = static_cast<real>(dot * rstd);
+        lines.set(kSlope, c, -dot * share * rstd * rstd);
+        lines.set(kOffset, c, sum * share);
+      });
+  if (!norm.dx) return;
+  lines.map(reals(norm.dx),
+            [x, gradient, training = norm.training](int64_t at, int64_t n, const Vec* numbers) PYDL_LAMBDA {
+              Vec g = gradient(at, n, numbers);
+              if (training) g = fma(Vec::load(x + at, n) - numbers[kMean], numbers[kSlope], g - numbers[kOffset]);
+              return g * numbers[kScale];
+            });
+}
+
+void layer_norm_input_gradient(const LayerNormBackward& norm, int64_t begin, int64_t end) {
+  const int64_t columns = norm.columns;
+  const real* weight = reals(norm.weight);
+  const Vec share(1 / static_cast<double>(columns));
+  for (int64_t row = begin; row < end; ++row) {
+    const real *x = reals(norm.x) + row * columns, *dy = reals(norm.dy) + row * columns;
+    real* dx = reals(norm.dx) + row * columns;
+    const Vec mean(reals(norm.mean)[row]), rstd(reals(norm.rstd)[row]);
+    const auto gradient = [&](int64_t i, int64_t n) PYDL_LAMBDA {
+      return weight ? Vec::load(dy + i, n) * Vec::load(weight + i, n) : Vec::load(dy + i, n);
+    };
+    const auto unit = [&](int64_t i, int64_t n) PYDL_LAMBDA { return (Vec::load(x + i, n) - mean) * rstd; };
+    const Vec offset = share * fold_row<Sum>(columns, gradient);
+    const Vec slope =
+        share * fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return gradient(i, n) * unit(i, n); });
+    for_vectors(columns, [&](int64_t i, int64_t n)
+                             PYDL_LAMBDA { ((gradient(i, n) - offset - unit(i, n) * slope) * rstd).store(dx + i, n); });
+  }
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context& context, const BatchNorm& norm) {
+  const FlushDenormals flush;
+  Lines<3> lines(context, norm.rows, norm.columns);
+  if (norm.training) {
+    batch_statistics(lines, norm);
+  } else {
+    for (int64_t c = 0; c < norm.columns; ++c) {
+      reals(norm.mean)[c] = reals(norm.running_mean)[c];
+      reals(norm.rstd)[c] = static_cast<real>(1 / __builtin_sqrt(reals(norm.running_var)[c] + norm.eps));
+    }
+  }
+  set_affine(lines, norm);
+  const Vec lowest(norm.relu ? 0 : -kInfinity);
+  lines.map(reals(norm.y), [x = reals(norm.x), lowest](int64_t at, int64_t n, const Vec* numbers)
+                               PYDL_LAMBDA { return max(lowest, normalised(Vec::load(x + at, n), numbers)); });
+}
+
+template <>
+void Backend::run(const Context& context, const BatchNormBackward& norm) {
+  const FlushDenormals flush;
+  norm.relu ? batch_norm_backward<true>(context, norm) : batch_norm_backward<false>(context, norm);
+}
+
+template <>
+void Backend::run(const Context&, const LayerNorm& norm) {
+  const FlushDenormals flush;
+  parallel_ranges(norm.rows, 1, 2 * cost_of(norm.rows * (norm.columns + 6 * kLanes)), [&](int64_t begin, int64_t end) {
+    const int64_t columns = norm.columns;
+    const real *weight = reals(norm.weight), *bias = reals(norm.bias);
+    const Vec share(1 / static_cast<double>(columns)), eps(norm.eps);
+    for (int64_t row = begin; row < end; ++row) {
+      const real* x = reals(norm.x) + row * columns;
+      real* y = reals(norm.y) + row * columns;
+      Vec mean(x[0]);  // summing differences keeps a large mean exact
+      const auto centred = [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(x + i, n) - mean; };
+      mean += share * fold_row<Sum>(columns, centred);
+      const Vec squares =
+          fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return centred(i, n) * centred(i, n); });
+      const Vec rstd(1 / static_cast<real>(__builtin_sqrt(fma(squares, share, eps)[0])));
+      reals(norm.mean)[row] = mean[0];
+      reals(norm.rstd)[row] = rstd[0];
+      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        Vec value = centred(i, n) * rstd;
+        if (weight) value *= Vec::load(weight + i, n);
+        if (bias) value += Vec::load(bias + i, n);
+        value.store(y + i, n);
+      });
+    }
+  });
+}
+
+template <>
+void Backend::run(const Context& context, const LayerNormBackward& norm) {
+  const FlushDenormals flush;
+  const Nanoseconds cost = 3 * cost_of(norm.rows * (norm.columns + 4 * kLanes));
+  if (!norm.dweight)
+    return parallel_ranges(norm.rows, 1, cost,
+                           [&](int64_t begin, int64_t end) { layer_norm_input_gradient(norm, begin, end); });
+  ColumnSums sums(context, norm.rows, norm.columns, cost);
+  sums.compute([&](ExactTotal* totals, int64_t begin, int64_t end) {
+    const int64_t columns = norm.columns;
+    const real *x = reals(norm.x), *dy = reals(norm.dy), *mean = reals(norm.mean), *rstd = reals(norm.rstd);
+    for (int64_t first = begin; first < end; first += kRowsAtOnce) {
+      const int64_t last = lesser(first + kRowsAtOnce, end);
+      layer_norm_input_gradient(norm, first, last);
+      fold_columns<Sum, 2>(totals, first, last, columns, [&](int64_t row, int64_t column, int64_t n) PYDL_LAMBDA {
+        const int64_t at = row * columns + column;
+        const Vec g = Vec::load(dy + at, n);
+        return Terms<2>{g, g * ((Vec::load(x + at, n) - Vec(mean[row])) * Vec(rstd[row]))};
+      });
+    }
+  });
+  for (int64_t c = 0; c < norm.columns; ++c)
+    reals(norm.dbias)[c] = sums.at(0, c), reals(norm.dweight)[c] = sums.at(1, c);
+}
+
+}  // namespace pydl::cpu::PYDL_COPY

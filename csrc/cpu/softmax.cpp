@@ -1,0 +1,184 @@
+// Softmax and cross-entropy, a row at a time, so that the passes after the first find it in the cache.
+// Cross-entropy never stores the probabilities: backward computes them again from two numbers a row.
+#include "cpu/first_fault.h"
+#include "cpu/fold.h"
+#include "cpu/walk.h"
+
+namespace pydl::cpu::PYDL_COPY {
+namespace {
+
+// It may miss a NaN, which then reaches the result through the sum.
+struct Peak {
+  using Total = PlainTotal<Peak>;
+  static PYDL_INLINE Vec identity() { return Vec(-kInfinity); }
+  static PYDL_INLINE Vec merge(Vec a, Vec b) { return max(a, b); }
+};
+
+PYDL_INLINE Vec row_peak(const real* x, int64_t columns) {
+  return fold_row<Peak>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(x + i, n); });
+}
+
+// The sum of exp(x - peak), whose terms go to `y` if kStores. The next row arrives during the arithmetic.
+template <bool kStores>
+PYDL_INLINE Vec sum_exponentials(const real* x, int64_t columns, Vec peak, real* y) {
+  return fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    __builtin_prefetch(x + columns + i, 0, 2);
+    const Vec term = exp(Vec::load(x + i, n) - peak);
+    if constexpr (kStores) term.store(y + i, n);
+    return term;
+  });
+}
+
+template <class Body>
+PYDL_INLINE void parallel_rows(int64_t rows, int64_t columns, const Body& body) {
+  const FlushDenormals flush;
+  const Nanoseconds per_row = 8 + static_cast<double>(ceil_div(columns, kLanes)) * (kSingle ? 4 : 12);
+  parallel_ranges(rows, 1, static_cast<double>(rows) * per_row, body);
+}
+
+void softmax_short_rows(const Softmax& softmax, int64_t begin, int64_t end) {
+  const int64_t n = softmax.columns;
+  const bool logarithm = softmax.log;
+  const real* x = static_cast<const real*>(softmax.x);
+  real* y = static_cast<real*>(softmax.y);
+  for (int64_t at = begin * n; at < end * n; at += n) {
+    const Vec shifted = Vec::load(x + at, n) - row_peak(x + at, lesser(n, kLanes));
+    const Vec terms = select(Mask::first(n), exp(shifted), Vec(0)), sum = sum_across(terms);
+    (logarithm ? shifted - log(sum) : terms / sum).store(y + at, n);
+  }
+}
+
+void softmax_rows(const Softmax& softmax, int64_t begin, int64_t end) {
+  const int64_t columns = softmax.columns;
+  for (int64_t row = begin; row < end; ++row) {
+    const real* x = static_cast<const real*>(softmax.x) + row * columns;
+    real* y = static_cast<real*>(softmax.y) + row * columns;
+    const Vec peak = row_peak(x, columns);
+    if (softmax.log) {
+      const Vec log_sum = log(sum_exponentials<false>(x, columns, peak, y));
+      for_vectors(columns,
+                  [&](int64_t i, int64_t n) PYDL_LAMBDA { (Vec::load(x + i, n) - peak - log_sum).store(y + i, n); });
+    } else {
+      const Vec scale = Vec(1) / sum_exponentials<true>(x, columns, peak, y);
+      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { (Vec::load(y + i, n) * scale).store(y + i, n); });
+    }
+  }
+}
+
+// The class weights, and how a row's loss is shared among the classes.
+struct Shares {
+  const real* weights;
+  real on_target, on_each;  // 1 - smoothing, and smoothing / columns
+  bool smooth;
+
+  explicit Shares(const CrossEntropyRows& input)
+      : weights(static_cast<const real*>(input.class_weight)),
+        on_target(static_cast<real>(1 - input.smoothing)),
+        on_each(static_cast<real>(input.smoothing / static_cast<double>(input.columns))),
+        smooth(input.smoothing != 0) {}
+
+  PYDL_INLINE real weight(int64_t c) const { return weights ? weights[c] : 1; }
+  PYDL_INLINE Vec weight(int64_t i, int64_t n) const { return weights ? Vec::load(weights + i, n) : Vec(1); }
+};
+
+PYDL_INLINE bool counts(const CrossEntropyRows& input, int64_t target) {
+  return target != input.ignore_index && target >= 0 && target < input.columns;
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context&, const Softmax& softmax) {
+  parallel_rows(softmax.rows, softmax.columns, [&](int64_t begin, int64_t end) {
+    softmax.columns <= kLanes ? softmax_short_rows(softmax, begin, end) : softmax_rows(softmax, begin, end);
+  });
+}
+
+template <>
+void Backend::run(const Context&, const SoftmaxBackward& softmax) {
+  parallel_rows(softmax.rows, softmax.columns, [&](int64_t begin, int64_t end) {
+    const int64_t columns = softmax.columns;
+    for (int64_t at = begin * columns; at < end * columns; at += columns) {
+      const real *y = static_cast<const real*>(softmax.y) + at, *dy = static_cast<const real*>(softmax.dy) + at;
+      real* dx = static_cast<real*>(softmax.dx) + at;
+      if (softmax.log) {
+        const Vec sum = fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(dy + i, n); });
+        for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+          (Vec::load(dy + i, n) - exp(Vec::load(y + i, n)) * sum).store(dx + i, n);
+        });
+      } else {
+        const Vec dot = fold_row<Sum>(
+            columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(dy + i, n) * Vec::load(y + i, n); });
+        for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+          (Vec::load(y + i, n) * (Vec::load(dy + i, n) - dot)).store(dx + i, n);
+        });
+      }
+    }
+  });
+}
+
+template <>
+void Backend::run(const Context& context, const CrossEntropy& entropy) {
+  const CrossEntropyRows& input = entropy.input;
+  const Shares shares(input);
+  FirstFault fault;
+  parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
+    const int64_t columns = input.columns;
+    for (int64_t row = begin; row < end; ++row) {
+      const real* x = static_cast<const real*>(input.logits) + row * columns;
+      const int64_t target = input.targets[row];
+      Vec peak(0), log_sum(0);
+      real loss = 0, weight = 0;
+      if (counts(input, target)) {
+        peak = row_peak(x, columns);
+        log_sum = log(sum_exponentials<false>(x, columns, peak, nullptr));
+        weight = shares.weight(target);
+        loss = shares.on_target * weight * (log_sum[0] - (x[target] - peak[0]));
+        if (shares.smooth)
+          loss += shares.on_each * fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+                    return shares.weight(i, n) * (log_sum - (Vec::load(x + i, n) - peak));
+                  })[0];
+      } else if (target != input.ignore_index) {
+        fault.report(row, target);
+      }
+      static_cast<real*>(entropy.loss)[row] = loss;
+      static_cast<real*>(entropy.row_weight)[row] = weight;
+      static_cast<real*>(entropy.normaliser)[2 * row] = peak[0];
+      static_cast<real*>(entropy.normaliser)[2 * row + 1] = log_sum[0];
+    }
+  });
+  fault.raise_if_any(context.op, Fault::Label, input.columns);
+}
+
+template <>
+void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
+  const CrossEntropyRows& input = entropy.input;
+  const Shares shares(input);
+  const real all_weights =
+      shares.smooth ? fold_row<Sum>(input.columns, [&](int64_t i, int64_t n) { return shares.weight(i, n); })[0] : 0;
+  parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
+    const int64_t columns = input.columns;
+    for (int64_t row = begin; row < end; ++row) {
+      const real* x = static_cast<const real*>(input.logits) + row * columns;
+      real* dx = static_cast<real*>(entropy.dlogits) + row * columns;
+      const int64_t target = input.targets[row];
+      if (!counts(input, target)) {
+        __builtin_memset(dx, 0, columns * sizeof(real));
+        continue;
+      }
+      const real* normaliser = static_cast<const real*>(entropy.normaliser) + 2 * row;
+      const real dloss = static_cast<const real*>(entropy.dloss)[row * entropy.dloss_stride];
+      const real target_share = shares.on_target * shares.weight(target);
+      const Vec peak(normaliser[0]), log_sum(normaliser[1]);
+      const Vec scale(dloss * (target_share + shares.on_each * all_weights)), spread(dloss * shares.on_each);
+      const bool smooth = shares.smooth;
+      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        const Vec gradient = scale * exp(Vec::load(x + i, n) - peak - log_sum);
+        (smooth ? gradient - spread * shares.weight(i, n) : gradient).store(dx + i, n);
+      });
+      dx[target] -= dloss * target_share;
+    }
+  });
+}
+
+}  // namespace pydl::cpu::PYDL_COPY
