@@ -1,0 +1,110 @@
+"""`pydl image train|predict|evaluate`."""
+
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option, Typer
+
+import pydl
+from pydl.cli import options
+from pydl.cli.output import STANDARD_STREAM, check_output, print_scores, write_table
+
+app = Typer(help="Classify images.", rich_markup_mode=None)
+
+Data = Annotated[Path, Argument(help="IDX files, or a folder with a subfolder of images for each class.")]
+
+
+def _integers(flag: str, text: str | None, separator: str) -> int | list[int] | None:
+    if text is None:
+        return None
+    try:
+        numbers = [int(part) for part in text.split(separator)]
+    except ValueError:
+        raise BadParameter(f"{text!r} is not integers joined by {separator!r}", param_hint=flag) from None
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+@app.command()
+def train(
+    data: Data,
+    output: options.ModelOutput,
+    arch: Annotated[str, Option(help="cnn, softmax, mlp, lenet, alexnet or vgg.")] = "cnn",
+    augment: Annotated[
+        bool | None,
+        Option("--augment/--no-augment", help="Random crops and flips, which suit photos, or neither. Default: crops."),
+    ] = None,
+    image_size: Annotated[str | None, Option(metavar="SIDE|HxW", help="Resize every image to this.")] = None,
+    hidden: Annotated[str | None, Option(metavar="N[,N...]", help="Widths of the hidden dense layers.")] = None,
+    layers: Annotated[int | None, Option(help="The number of hidden dense layers.")] = None,
+    dropout: Annotated[float | None, Option(help="Dropout after each hidden dense layer.")] = None,
+    epochs: options.Epochs = None,
+    batch_size: options.BatchSize = None,
+    lr: options.LearningRate = None,
+    weight_decay: Annotated[float | None, Option(help="AdamW's weight decay.")] = None,
+    valid: options.Valid = None,
+    patience: options.Patience = None,
+    checkpoint: options.Checkpoint = None,
+    seed: options.Seed = 0,
+    device: options.Device = "cpu",
+    quiet: options.Quiet = False,
+) -> None:
+    """Train on DATA, or on its train split if it has one."""
+    if output == STANDARD_STREAM:
+        raise BadParameter("a model needs a file", param_hint="--output")
+    check_output(output, data, checkpoint)
+    given: dict[str, Any] = {
+        "augment": augment,
+        "image_size": _integers("--image-size", image_size, "x"),
+        "hidden": _integers("--hidden", hidden, ","),
+        "layers": layers,
+        "dropout": dropout,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "lr": lr,
+        "weight_decay": weight_decay,
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    model = pydl.models.ImageClassifier(arch, seed=seed, device=device, **given)
+    model.fit(data, valid=options.path_or_fraction(valid), patience=patience, checkpoint=checkpoint, verbose=not quiet)
+    model.save(output)
+
+
+def _named_images(source: Path) -> tuple[Sequence[Any], Any]:
+    """Ids and images: files go by their paths, and the images of an IDX file by their rows, from 0."""
+    from pydl.vision.folders import find_images
+
+    if source == STANDARD_STREAM:
+        return ["stdin"], [io.BytesIO(sys.stdin.buffer.read())]
+    images = find_images(source, "test", "val", labelled=False).images
+    return list(map(str, images)) if isinstance(images, list) else range(len(images)), images
+
+
+@app.command()
+def predict(
+    model: options.ModelFile,
+    images: Annotated[
+        list[Path], Argument(help="Image files, folders or IDX files; - is one image on standard input.")
+    ],
+    output: options.TableOutput = STANDARD_STREAM,
+    proba: options.Proba = False,
+    device: options.Device = "cpu",
+) -> None:
+    """Write a CSV row with the label of each image. Of a data set, the test split is taken."""
+    check_output(output, model, *images)
+    classifier = pydl.models.ImageClassifier.load(model, device=device)
+    classes = classifier.classes
+    rows = []
+    for source in images:
+        names, found = _named_images(source)
+        for name, chances in zip(names, classifier.predict_proba(found), strict=True):
+            rows.append([name, classes[chances.argmax()], *(chances if proba else ())])
+    write_table(output, ["image", "label", *(classes if proba else ())], rows)
+
+
+@app.command()
+def evaluate(model: options.ModelFile, data: Data, json: options.Json = False, device: options.Device = "cpu") -> None:
+    """Print the accuracy, F1 and loss on DATA, or on its test split if it has one."""
+    print_scores(pydl.models.ImageClassifier.load(model, device=device).evaluate(data), json)

@@ -1,0 +1,33 @@
+"""Flags that the tasks share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]
+ModelOutput = Annotated[Path, Option("--output", "-o", help="The model file to write.")]
+TableOutput = Annotated[Path, Option("--output", "-o", help="The CSV file to write; - is standard output.")]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Seed = Annotated[int, Option(help="Decides the initial weights and the order of the data.")]
+Epochs = Annotated[int | None, Option(help="Passes over the data.")]
+BatchSize = Annotated[int | None, Option(help="Examples in a step.")]
+LearningRate = Annotated[float | None, Option(help="The peak learning rate.")]
+Valid = Annotated[
+    str | None, Option(metavar="PATH|FRACTION", help="Validation data, or a share to hold out. Keeps the best epoch.")
+]
+Patience = Annotated[int | None, Option(help="Stop after this many epochs without a better validation score.")]
+Checkpoint = Annotated[Path | None, Option(help="A file written after each epoch; the same command resumes from it.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Json = Annotated[bool, Option("--json", help="Print every score as JSON.")]
+Proba = Annotated[bool, Option("--proba", help="Add a column with the probability of each class.")]
+
+
+def path_or_fraction(valid: str | None) -> str | float | None:
+    """The value of `--valid` as `fit` takes it."""
+    if valid is None or Path(valid).exists():
+        return valid
+    try:
+        return float(valid)
+    except ValueError:
+        return valid

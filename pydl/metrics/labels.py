@@ -1,0 +1,39 @@
+"""Labels as users hold them (lists, arrays, tensors, pandas columns), turned into plain values."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Label: TypeAlias = str | int | float | bool
+
+
+def as_labels(values: Any) -> list[Label]:
+    """One plain string or number for each row. A missing value is an error with its row."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise TypeError(f"labels must be a sequence with one label a row, got {type(values).__name__}")
+    shape = tuple(getattr(values, "shape", ()))
+    if shape[1:] == (1,):
+        values = np.asarray(values)[:, 0]
+    elif len(shape) > 1:
+        raise ValueError(f"labels must have one axis, got shape {shape}; for one-hot rows, pass labels.argmax(1)")
+    labels = []
+    for row, value in enumerate(values.tolist() if hasattr(values, "tolist") else values):
+        label = value.item() if getattr(value, "ndim", None) == 0 else value
+        if _is_missing(label):
+            raise ValueError(f"the label in row {row} is missing")
+        if not isinstance(label, Label):
+            raise TypeError(f"a label is a string or a number, but row {row} holds {label!r}")
+        labels.append(label)
+    return labels
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, Label):
+        return value == "" or value != value
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def distinct(labels: Iterable[Label]) -> list[Label]:
+    """The different labels in order: numbers, then strings."""
+    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))

@@ -1,0 +1,1 @@
+"""The image classifier: its input, architectures and training."""

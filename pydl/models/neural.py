@@ -1,0 +1,171 @@
+"""The base of the models that train a network: callbacks, early stopping, checkpoints and undoing a failed run."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from numbers import Real
+from typing import Any, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+import pydl
+from pydl import nn, serialization
+from pydl._files import StrPath, check_writable
+from pydl.models.base import Model, Record
+from pydl.models.checks import check_integer, check_number
+from pydl.models.progress import describe
+from pydl.models.seeding import Stream, seeded
+from pydl.models.training import Task, Trainer, copy_weights
+
+Callback: TypeAlias = Callable[[Any, Record], object]
+
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of every `fit` and `partial_fit`."""
+
+    callbacks: Callback | Sequence[Callback] | None
+    checkpoint: StrPath | None
+    patience: int | None
+    verbose: bool | None
+
+
+def _digest(parts: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(repr((part.dtype.str, part.shape)).encode())
+            for block in np.array_split(np.atleast_1d(part), part.nbytes // 2**24 + 1):
+                digest.update(block.tobytes())
+        else:
+            digest.update(ascii(part).encode())
+    return digest.hexdigest()
+
+
+class NeuralModel(Model):
+    """A model whose `network` is an `nn.Module`, trained by a `Trainer`."""
+
+    epochs: int | None
+    lr: float | None
+    batch_size: int | None
+    seed: int | None
+    device: str | pydl.device
+    _network: nn.Module
+
+    @property
+    def network(self) -> nn.Module:
+        """The trained network, in evaluation mode."""
+        self._check_fitted()
+        return self._network
+
+    def _check_options(self) -> None:
+        check_integer("epochs", self.epochs)
+        check_integer("batch_size", self.batch_size)
+        check_integer("seed", self.seed, least=0)
+        check_number("lr", self.lr)
+        pydl.device(self.device)
+
+    def _state(self) -> dict[str, Any]:
+        return {"network": dict(self._network.state_dict())}
+
+    def _adopt(self, build: Callable[[], nn.Module], seed: int = 0) -> None:
+        """Take on a new network. It is initialised on the CPU, so a seed gives the same weights on any device."""
+        with seeded(seed, Stream.WEIGHTS):
+            self._network = build().to(self.device).eval()
+
+    @contextmanager
+    def _fitting(self, run: RunOptions, *, further: bool) -> Iterator[int]:
+        """Wraps all of a `fit`, and yields its seed. If the block raises, the model is as it was before."""
+        self._check_options()
+        if unknown := run.keys() - RunOptions.__annotations__.keys():
+            name = min(unknown)
+            remedy = f"; it is an option of {type(self).__name__}(...)" if name in self._defaults() else ""
+            raise TypeError(f"fit takes no argument {name!r}{remedy}")
+        check_integer("patience", run.get("patience"))
+        if (checkpoint := run.get("checkpoint")) is not None:
+            check_writable(checkpoint)
+        # Reading the data can take long, so learn first whether the device is there.
+        pydl.empty(1, device=self.device)
+        weights = copy_weights(self._network.to(self.device)) if further else None
+        try:
+            with self._all_or_nothing():
+                self.history = list(self.history) if further else []
+                yield int(np.random.default_rng().integers(2**63) if self.seed is None else self.seed)
+        except BaseException:
+            if weights is not None:
+                self._network.load_state_dict(weights)
+                self._network.eval()
+            raise
+
+    @staticmethod
+    def _hold_out(fraction: Real, groups: np.ndarray, seed: int) -> np.ndarray:
+        """A mask of rows for validation: about `fraction` of each group, but never all of one."""
+        if isinstance(fraction, bool) or not 0 < float(fraction) < 1:
+            raise ValueError(f"valid must be data or a fraction between 0 and 1, got {fraction!r}")
+        with seeded(seed, Stream.SPLIT) as rng:
+            order = np.lexsort((rng.random(len(groups)), groups))
+        # Evenly spaced picks from rows sorted by group give every group its share.
+        picked = np.diff(np.round(np.arange(len(order) + 1) * float(fraction))) > 0
+        whole = ~np.isin(groups[order], groups[order][~picked])
+        picked[whole & np.append(True, np.diff(groups[order]) != 0)] = False
+        if not picked.any():
+            raise ValueError(f"valid={fraction} leaves none of the {len(groups)} examples for validation")
+        held = np.zeros(len(groups), bool)
+        held[order[picked]] = True
+        return held
+
+    def _train(self, task: Task, seed: int, *, validated: bool, **run: Unpack[RunOptions]) -> None:
+        """Run `task`, which trains this model's network."""
+        checkpoint, patience, callbacks = run.get("checkpoint"), run.get("patience"), run.get("callbacks") or []
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        if not all(map(callable, callbacks)):
+            raise TypeError(f"callbacks must be functions of (model, record), got {callbacks!r}")
+        if patience is not None and not validated:
+            raise ValueError("patience needs validation data; pass valid")
+
+        self._fitted = True
+        trainer = Trainer(task, seed, self.device, earlier_epochs=len(self.history))
+        if checkpoint is not None:
+            identity = self._identity(task, seed, patience)
+            if os.path.exists(checkpoint):
+                self._resume(checkpoint, identity, trainer)
+        with closing(trainer.epochs(run.get("verbose"))) as epochs:
+            for record in epochs:
+                self.history.append(record)
+                trainer.progress.say(describe(record))
+                trainer.stopped = patience is not None and record["epoch"] - trainer.best()["epoch"] >= patience
+                # Saving comes first, so that a callback that fails costs no epoch.
+                if checkpoint is not None:
+                    training = {"identity": identity, "trainer": trainer.state_dict()}
+                    serialization.save({**self._document(), "training": training}, checkpoint)
+                answers = [callback(self, record) for callback in callbacks]
+                trainer.stopped |= any(answer is True or answer is np.True_ for answer in answers)
+        trainer.keep_best()
+
+    def _identity(self, task: Task, seed: int, patience: int | None) -> dict[str, Any]:
+        """Everything that decides a run's result."""
+        start = copy_weights(self._network).values() if self.history else []
+        return {
+            **self._saved_options(),
+            "seed": seed,
+            "epochs": int(task.epochs),
+            "patience": patience and int(patience),
+            "data": _digest(task.data()),
+            "network": _digest([self._network, len(self.history), *(tensor.numpy() for tensor in start)]),
+        }
+
+    def _resume(self, path: StrPath, identity: dict[str, Any], trainer: Trainer) -> None:
+        document = self._read_document(path)
+        remedy = "delete it or name another checkpoint"
+        if "training" not in document:
+            raise ValueError(f"{path} is a finished model and not a checkpoint; {remedy}")
+        saved = document["training"]["identity"]
+        # Defaults follow from the data, so a difference there is the one to report.
+        for name in ("data", *identity):
+            if saved.get(name) != identity[name]:
+                what = {"data": "other data", "network": "another network"}.get(name)
+                what = what or f"{name}={saved.get(name)!r}, not {identity[name]!r}"
+                raise ValueError(f"the checkpoint {path} is from a run with {what}; {remedy}")
+        self._network.load_state_dict(document["state"]["network"])
+        trainer.load_state_dict(document["training"]["trainer"])
+        self.history += trainer.records

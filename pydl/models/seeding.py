@@ -1,0 +1,35 @@
+"""Random streams that follow from a model's seed alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import numpy as np
+
+import pydl
+from pydl._C import _default_generator
+
+
+class Stream(IntEnum):
+    """What random numbers are for. Each purpose has its own stream, so that one never shifts another."""
+
+    WEIGHTS = 0
+    SPLIT = 1
+    EPOCH = 2
+
+
+@contextmanager
+def seeded(
+    seed: int, stream: Stream, index: int = 0, device: str | pydl.device = "cpu"
+) -> Iterator[np.random.Generator]:
+    """Seed pydl's generators for the block, and yield a NumPy one. Afterwards they are back in the user's state."""
+    rng = np.random.default_rng([seed, stream, index])
+    generators = [_default_generator(pydl.device(place)) for place in ("cpu", device)]
+    states = [generator.get_state() for generator in generators]
+    try:
+        for generator in generators:
+            generator.manual_seed(int(rng.integers(2**63)))
+        yield rng
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
