@@ -32,5 +32,6 @@ pybind11_add_module(_C ${core_sources} ${binding_sources})
 target_link_libraries(_C PRIVATE pydl_options Threads::Threads)
 
 include(cmake/cpu.cmake)
+include(cmake/cuda.cmake)
 
 install(TARGETS _C DESTINATION pydl)

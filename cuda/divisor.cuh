@@ -21,4 +21,26 @@ struct Divisor {
   }
 };
 
+// For any size: past 2^31 it falls back on true division.
+class WideDivisor {
+ public:
+  WideDivisor() = default;
+  explicit WideDivisor(int64_t divisor) : value_(divisor), narrow_(divisor >> 31 ? 1 : divisor) {}
+
+  __device__ __forceinline__ int64_t divide(int64_t dividend) const {
+    return (dividend | value_) >> 31 ? dividend / value_ : narrow_.divide(static_cast<uint32_t>(dividend));
+  }
+
+  // Divides `dividend` in place and returns the remainder.
+  __device__ __forceinline__ int64_t peel(int64_t& dividend) const {
+    const int64_t whole = dividend;
+    dividend = divide(whole);
+    return whole - dividend * value_;
+  }
+
+ private:
+  int64_t value_;
+  Divisor narrow_;
+};
+
 }  // namespace pydl::cuda

@@ -1,0 +1,142 @@
+// Indexing. Points that add to one element do so atomically, so the order of a floating-point sum varies.
+#include "cuda/fault.cuh"
+#include "cuda/loop.cuh"
+#include "cuda/scan.cuh"
+
+namespace pydl::cuda {
+namespace {
+
+struct OffsetsBody {
+  static constexpr int kOperands = 3, kPoints = 2;
+  int64_t limit, stride;
+  bool wraps;
+  int64_t* out;
+  Input<int64_t> base, indices;
+  FaultReporter faults;
+
+  __device__ int64_t load(const Offsets<3>& at) const {
+    const int64_t given = indices[at.of[2]], index = wraps && given < 0 ? given + limit : given;
+    const bool valid = index >= 0 && index < limit;
+    if (!valid) faults.report(Fault::Index, given, limit);
+    return base[at.of[1]] + (valid ? index * stride : 0);
+  }
+  __device__ void store(int64_t at, int64_t offset) const { out[at] = offset; }
+};
+
+template <class Word>
+struct TakeBody {
+  static constexpr int kOperands = 3, kPoints = 4;
+  Word* out;
+  const Word* source;
+  const int64_t* offsets;
+
+  __device__ Word load(const Offsets<3>& at) const { return source[at.of[1] + offsets[at.of[2]]]; }
+  __device__ void store(int64_t at, Word value) const { out[at] = value; }
+};
+
+// There are no atomics on bytes, so this swaps the word around the byte.
+__device__ void add_atomically(uint8_t* target, uint8_t value, DType dtype) {
+  if (!value) return;
+  if (dtype == DType::Bool) {
+    *target = 1;
+    return;
+  }
+  const auto byte = static_cast<int>(reinterpret_cast<uintptr_t>(target) % 4), shift = 8 * byte;
+  auto* word = reinterpret_cast<unsigned*>(target - byte);
+  unsigned expected = 0;
+  for (;;) {
+    const unsigned sum = ((expected >> shift) + value) & 0xffu;
+    const unsigned found = atomicCAS(word, expected, (expected & ~(0xffu << shift)) | sum << shift);
+    if (found == expected) return;
+    expected = found;
+  }
+}
+
+__device__ void add_atomically(uint32_t* target, uint32_t value, DType dtype) {
+  if (dtype == DType::Float32)
+    atomicAdd(reinterpret_cast<float*>(target), __uint_as_float(value));
+  else
+    atomicAdd(target, value);
+}
+
+__device__ void add_atomically(uint64_t* target, uint64_t value, DType dtype) {
+  double real;
+  memcpy(&real, &value, sizeof real);
+  if (dtype == DType::Float64)
+    atomicAdd(reinterpret_cast<double*>(target), real);
+  else
+    atomicAdd(reinterpret_cast<unsigned long long*>(target), static_cast<unsigned long long>(value));
+}
+
+template <class Word>
+struct PutBody {
+  static constexpr int kOperands = 3, kPoints = 4;
+  struct Entry {
+    int64_t offset;
+    Word value;
+  };
+  bool accumulate;
+  DType dtype;
+  Word* target;
+  Input<Word> values;
+  const int64_t* offsets;
+
+  __device__ Entry load(const Offsets<3>& at) const { return {offsets[at.of[2]], values[at.of[1]]}; }
+  __device__ void store(int64_t at, const Entry& entry) const {
+    if (accumulate)
+      add_atomically(target + at + entry.offset, entry.value, dtype);
+    else
+      target[at + entry.offset] = entry.value;
+  }
+};
+
+struct NonzeroBody {
+  Nonzero nonzero;
+  const int64_t* counts;  // of the true elements up to and including each
+
+  __device__ void operator()(int64_t i) const {
+    if (nonzero.mask[i]) nonzero.out[counts[i] - 1] = i;
+  }
+};
+
+}  // namespace
+
+template <>
+void Backend::run(const Context& context, const IndexOffsets& index) {
+  const Operand* operands = index.loop.operands;
+  launch_loop(context, index.loop,
+              OffsetsBody{index.limit, index.stride, index.wraps, static_cast<int64_t*>(operands[0].data),
+                          Input<int64_t>(operands[1], DType::Int64), Input<int64_t>(operands[2], DType::Int64),
+                          FaultReporter(context)});
+}
+
+template <>
+void Backend::run(const Context& context, const Take& take) {
+  const Operand* operands = take.loop.operands;
+  with_word(take.dtype, [&](auto zero) {
+    using Word = decltype(zero);
+    launch_loop(context, take.loop,
+                TakeBody<Word>{static_cast<Word*>(operands[0].data), static_cast<const Word*>(operands[1].data),
+                               static_cast<const int64_t*>(operands[2].data)});
+  });
+}
+
+template <>
+void Backend::run(const Context& context, const Put& put) {
+  const Operand* operands = put.loop.operands;
+  with_word(put.dtype, [&](auto zero) {
+    using Word = decltype(zero);
+    launch_loop(context, put.loop,
+                PutBody<Word>{put.accumulate, put.dtype, static_cast<Word*>(operands[0].data),
+                              Input<Word>(operands[1], put.dtype), static_cast<const int64_t*>(operands[2].data)});
+  });
+}
+
+template <>
+void Backend::run(const Context& context, const Nonzero& nonzero) {
+  const Scratch counts(context, nonzero.count * sizeof(int64_t));
+  scan(context, false, DType::Bool, nonzero.mask, DType::Int64, counts.as<int64_t>(), {1, nonzero.count, 1});
+  launch_each(context, nonzero.count, NonzeroBody{nonzero, counts.as<int64_t>()});
+}
+
+}  // namespace pydl::cuda

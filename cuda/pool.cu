@@ -1,0 +1,199 @@
+// Pooling. A thread makes a few neighbouring channels of one pixel of the result. Backward gathers from the windows
+// that cover its pixel, so it needs neither atomics nor a zeroed result.
+#include "cuda/divisor.cuh"
+#include "cuda/threads.cuh"
+
+namespace pydl::cuda {
+namespace {
+
+using formula::Taps;
+
+// The outputs from `begin` and below `end` have windows that reach over an input position.
+struct Cover {
+  int64_t begin, end;
+};
+
+struct Axis {
+  Window window;
+  bool adaptive;
+  WideDivisor by_step;
+
+  Axis(const Window& window, bool adaptive)
+      : window(window), adaptive(adaptive), by_step(adaptive ? window.input : window.stride) {}
+
+  __device__ __forceinline__ Taps taps(int64_t out) const { return formula::pool_taps(window, adaptive, out); }
+
+  __device__ __forceinline__ Cover cover(int64_t in) const {
+    if (adaptive)
+      return {by_step.divide(in * window.output), by_step.divide((in + 1) * window.output + window.input - 1)};
+    const int64_t padded = in + window.padding, span = window.span();
+    return {padded < span ? 0 : by_step.divide(padded - span) + 1, lesser(by_step.divide(padded) + 1, window.output)};
+  }
+};
+
+// A thread's place in the result.
+struct Place {
+  int64_t image, row, column, channel;
+};
+
+struct Geometry {
+  Axis rows, columns;
+  int64_t channels, threads;
+  WideDivisor by_packs, by_columns, by_rows;
+
+  Geometry(const PoolShape& shape, bool backward, int width)
+      : rows(shape.rows, shape.adaptive), columns(shape.columns, shape.adaptive), channels(shape.channels) {
+    const int64_t height = backward ? shape.rows.input : shape.rows.output;
+    const int64_t breadth = backward ? shape.columns.input : shape.columns.output;
+    threads = shape.batch * height * breadth * (channels / width);
+    by_packs = WideDivisor(channels / width);
+    by_columns = WideDivisor(breadth);
+    by_rows = WideDivisor(height);
+  }
+
+  __device__ __forceinline__ Place place(int64_t i, int width) const {
+    const int64_t channel = by_packs.peel(i) * width, column = by_columns.peel(i), row = by_rows.peel(i);
+    return {i, row, column, channel};
+  }
+  __device__ __forceinline__ int64_t in_x(const Place& at, int64_t row, int64_t column) const {
+    return ((at.image * rows.window.input + row) * columns.window.input + column) * channels + at.channel;
+  }
+  __device__ __forceinline__ int64_t in_y(const Place& at, int64_t row, int64_t column) const {
+    return ((at.image * rows.window.output + row) * columns.window.output + column) * channels + at.channel;
+  }
+};
+
+template <int kWidth>
+struct alignas(4 * kWidth) Pixels {
+  int32_t of[kWidth];
+};
+
+template <int kWidth>
+struct MaxForward {
+  Geometry g;
+  MaxPool pool;
+
+  __device__ void operator()(int64_t i) const {
+    const Place at = g.place(i, kWidth);
+    const Taps rows = g.rows.taps(at.row), columns = g.columns.taps(at.column);
+    const int64_t breadth = g.columns.window.input;
+    auto best = Pack<kWidth>::all(-INFINITY);
+    Pixels<kWidth> where;
+    for (int32_t& pixel : where.of) pixel = static_cast<int32_t>(rows.begin * breadth + columns.begin);
+    for (int64_t row = rows.begin; row < rows.end; row += g.rows.window.dilation) {
+      for (int64_t column = columns.begin; column < columns.end; column += g.columns.window.dilation) {
+        const auto values = Pack<kWidth>::load(pool.x, g.in_x(at, row, column));
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) {
+          if (values[j] > best[j] || values[j] != values[j]) {
+            best[j] = values[j];
+            where.of[j] = static_cast<int32_t>(row * breadth + column);
+          }
+        }
+      }
+    }
+    best.store(pool.y, i * kWidth);
+    if (pool.where) reinterpret_cast<Pixels<kWidth>*>(pool.where)[i] = where;
+  }
+};
+
+template <int kWidth>
+struct MaxBackward {
+  Geometry g;
+  MaxPoolBackward pool;
+
+  __device__ void operator()(int64_t i) const {
+    const Place at = g.place(i, kWidth);
+    const Cover rows = g.rows.cover(at.row), columns = g.columns.cover(at.column);
+    const auto pixel = static_cast<int32_t>(at.row * g.columns.window.input + at.column);
+    auto sum = Pack<kWidth>::all(0);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const int64_t out = g.in_y(at, row, column);
+        const auto where = *reinterpret_cast<const Pixels<kWidth>*>(pool.where + out);
+        const auto dy = Pack<kWidth>::load(pool.dy, out);
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) sum[j] += where.of[j] == pixel ? dy[j] : 0;
+      }
+    }
+    sum.store(pool.dx, i * kWidth);
+  }
+};
+
+template <int kWidth>
+struct AverageForward {
+  Geometry g;
+  AvgPool pool;
+
+  __device__ void operator()(int64_t i) const {
+    const Place at = g.place(i, kWidth);
+    const Taps rows = g.rows.taps(at.row), columns = g.columns.taps(at.column);
+    auto sum = Pack<kWidth>::all(0);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      auto line = Pack<kWidth>::all(0);  // summed apart, which keeps the error of a large window small
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const auto values = Pack<kWidth>::load(pool.from, g.in_x(at, row, column));
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) line[j] += values[j];
+      }
+#pragma unroll
+      for (int j = 0; j < kWidth; ++j) sum[j] += line[j];
+    }
+    const auto divisor = static_cast<float>(formula::pool_divisor(pool, rows, columns));
+    for (float& value : sum.values) value /= divisor;
+    sum.store(pool.to, i * kWidth);
+  }
+};
+
+template <int kWidth>
+struct AverageBackward {
+  Geometry g;
+  AvgPool pool;
+
+  __device__ void operator()(int64_t i) const {
+    const Place at = g.place(i, kWidth);
+    const Cover rows = g.rows.cover(at.row), columns = g.columns.cover(at.column);
+    auto sum = Pack<kWidth>::all(0);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const Taps row_taps = g.rows.taps(row);
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const float share = 1 / static_cast<float>(formula::pool_divisor(pool, row_taps, g.columns.taps(column)));
+        const auto dy = Pack<kWidth>::load(pool.from, g.in_y(at, row, column));
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) sum[j] += dy[j] * share;
+      }
+    }
+    sum.store(pool.to, i * kWidth);
+  }
+};
+
+template <template <int> class Body, class Contract>
+void launch_pool(const Context& context, const Contract& pool, bool backward,
+                 std::initializer_list<const void*> arrays) {
+  with_width(pool.shape.channels, arrays, [&](auto width) {
+    const Geometry geometry(pool.shape, backward, width);
+    launch_each(context, geometry.threads, Body<decltype(width)::value>{geometry, pool});
+  });
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context& context, const MaxPool& pool) {
+  launch_pool<MaxForward>(context, pool, false, {pool.x, pool.y, pool.where});
+}
+
+template <>
+void Backend::run(const Context& context, const MaxPoolBackward& pool) {
+  launch_pool<MaxBackward>(context, pool, true, {pool.dy, pool.where, pool.dx});
+}
+
+template <>
+void Backend::run(const Context& context, const AvgPool& pool) {
+  if (pool.backward)
+    launch_pool<AverageBackward>(context, pool, true, {pool.from, pool.to});
+  else
+    launch_pool<AverageForward>(context, pool, false, {pool.from, pool.to});
+}
+
+}  // namespace pydl::cuda

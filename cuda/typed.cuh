@@ -1,0 +1,56 @@
+// Arrays whose element type is known only at run time. The branch is the same for every thread and costs nothing
+// beside the memory access, and it spares a kernel for each type.
+#pragma once
+
+#include "cuda/device.cuh"
+#include "kernels/elementwise_formulas.h"
+
+namespace pydl::cuda {
+
+template <class T>
+__device__ __forceinline__ T load_as(DType type, const void* data, int64_t at) {
+  switch (type) {
+    case DType::Bool:
+    case DType::UInt8: return static_cast<T>(static_cast<const uint8_t*>(data)[at]);
+    case DType::Int32: return static_cast<T>(static_cast<const int32_t*>(data)[at]);
+    case DType::Int64: return static_cast<T>(static_cast<const int64_t*>(data)[at]);
+    case DType::Float32: return static_cast<T>(static_cast<const float*>(data)[at]);
+    default: return static_cast<T>(static_cast<const double*>(data)[at]);
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void store_as(DType type, void* data, int64_t at, T value) {
+  switch (type) {
+    case DType::Bool: static_cast<bool*>(data)[at] = value != T(0); break;
+    case DType::UInt8: static_cast<uint8_t*>(data)[at] = formula::convert<uint8_t>(value); break;
+    case DType::Int32: static_cast<int32_t*>(data)[at] = static_cast<int32_t>(value); break;
+    case DType::Int64: static_cast<int64_t*>(data)[at] = static_cast<int64_t>(value); break;
+    case DType::Float32: static_cast<float*>(data)[at] = static_cast<float>(value); break;
+    default: static_cast<double*>(data)[at] = static_cast<double>(value);
+  }
+}
+
+// Calls `f` with a zero of the type, of float, double and int64, that holds every value of `type` exactly.
+template <class F>
+void with_carrier(DType type, F f) {
+  if (type == DType::Float32)
+    f(float{});
+  else if (type == DType::Float64)
+    f(double{});
+  else
+    f(int64_t{});
+}
+
+// Calls `f` with a zero of the unsigned type of the same size, for kernels that only move values.
+template <class F>
+void with_word(DType type, F f) {
+  if (item_size(type) == 1)
+    f(uint8_t{});
+  else if (item_size(type) == 4)
+    f(uint32_t{});
+  else
+    f(uint64_t{});
+}
+
+}  // namespace pydl::cuda
