@@ -77,7 +77,7 @@ struct PatchSource {
   __device__ __forceinline__ const float* at(Line line, Place place, bool& valid) const {
     valid = unsigned(line.row + place.row) < unsigned(rows.size) &&
             unsigned(line.column + place.column) < unsigned(columns.size);
-    return valid ? data + line.offset + place.offset : data;
+    return data + line.offset + place.offset;
   }
 };
 

@@ -36,11 +36,9 @@ struct RowMajor {
 template <class Use>
 void with_source(const Matrix& matrix, int64_t rows, int64_t row_stride, int64_t depth, int64_t depth_stride, Use use) {
   if (depth_stride == 1)
-    use(std::integral_constant<Order, Order::DepthInner>{},
-        MatrixSource(matrix.data, rows, depth, row_stride, matrix.batch_stride));
+    use(Constant<Order::DepthInner>{}, MatrixSource(matrix.data, rows, depth, row_stride, matrix.batch_stride));
   else
-    use(std::integral_constant<Order, Order::RowInner>{},
-        MatrixSource(matrix.data, depth, rows, depth_stride, matrix.batch_stride));
+    use(Constant<Order::RowInner>{}, MatrixSource(matrix.data, depth, rows, depth_stride, matrix.batch_stride));
 }
 
 }  // namespace
@@ -88,7 +86,7 @@ void Backend::run(const Context& context, const Gemm& g) {
                                 g.accumulate};
   with_source(g.a, g.m, g.a.row_stride, g.k, g.a.column_stride, [&](auto order_a, const MatrixSource& a) {
     with_source(g.b, g.n, g.b.column_stride, g.k, g.b.row_stride, [&](auto order_b, const MatrixSource& b) {
-      multiply<decltype(order_a)::value, decltype(order_b)::value>(context, plan, a, b, result);
+      multiply<decltype(order_a)::kValue, decltype(order_b)::kValue>(context, plan, a, b, result);
     });
   });
 }

@@ -47,6 +47,11 @@ struct Result {
   }
 };
 
+template <auto kConstant>
+struct Constant {
+  static constexpr auto kValue = kConstant;
+};
+
 template <int kExtent>
 inline constexpr int kThreads = 2 * kExtent;
 
@@ -108,8 +113,9 @@ __global__ void __launch_bounds__(kThreads<kExtent>, kExtent == 64 ? 3 : 1)
   const bool has_work = first_row + warp_row < plan.m && first_column + warp_column < plan.n;
   WarpProduct<TileA, TileB, kExtent / 16> product(warp_row, warp_column);
 
-  Method method = plan.method;
-  for (;;) {
+  const auto sum_over_depth = [&](auto method) __attribute__((always_inline)) {
+    Fetcher<TileA, kThreads<kExtent>, SourceA> fetcher_a(a, batch, first_row);
+    Fetcher<TileB, kThreads<kExtent>, SourceB> fetcher_b(b, batch, first_column);
     product.clear();
     int filling = 0;
 #pragma unroll 1
@@ -119,21 +125,31 @@ __global__ void __launch_bounds__(kThreads<kExtent>, kExtent == 64 ? 3 : 1)
         __syncthreads();  // this step's stage has arrived from all threads, and none still reads the last step's
       }
       if (depth + lead < end_depth) {
-        float* stage = shared + filling * kStageSize;
-        TileA::template fetch<kThreads<kExtent>>(stage, a, batch, first_row, depth + lead);
-        TileB::template fetch<kThreads<kExtent>>(stage + TileA::kSize, b, batch, first_column, depth + lead);
+        fetcher_a.fetch(shared + filling * kStageSize, depth + lead);
+        fetcher_b.fetch(shared + filling * kStageSize + TileA::kSize, depth + lead);
       }
       ptx::commit_copies();  // even if there are none, to keep the count that the wait relies on
       filling = filling + 1 == plan.stages ? 0 : filling + 1;
       const float* oldest = shared + filling * kStageSize;
       if (depth >= first_depth && has_work)
-        product.add(method, oldest, oldest + TileA::kSize, min(kDepth, end_depth - depth));
+        product.template add<decltype(method)::kValue>(oldest, oldest + TileA::kSize, min(kDepth, end_depth - depth));
     }
-    // Splitting turns an infinite operand into NaN; FMA finds what the result should be. The barrier also frees
-    // the stages for their next use.
-    if (!__syncthreads_or(method == Method::SplitTf32 && product.has_nan())) break;
-    method = Method::Fma;
+  };
+
+  Method method = plan.method;
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+  if (method == Method::Bf16) {
+    sum_over_depth(Constant<Method::Bf16>{});
+  } else if (method == Method::Tf32) {
+    sum_over_depth(Constant<Method::Tf32>{});
+  } else if (method == Method::SplitTf32) {
+    sum_over_depth(Constant<Method::SplitTf32>{});
+    // Splitting turns an infinite operand into NaN; FMA finds what the result should be.
+    if (__syncthreads_or(product.has_nan())) method = Method::Fma;
   }
+#endif
+  if (method == Method::Fma) sum_over_depth(Constant<Method::Fma>{});
+  __syncthreads();  // the sums are about to overwrite the stages
 
   if (has_work)
     product.for_each(method,

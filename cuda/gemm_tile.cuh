@@ -33,34 +33,6 @@ struct Tile {
     return outer * kLineLength + (inner ^ flip);
   }
 
-  // The block starts to copy the tile at (`row`, `depth`) of the source.
-  template <int kThreads, class Source>
-  static __device__ __forceinline__ void fetch(float* tile, const Source& source, int batch, int row, int depth) {
-    constexpr int kPerLine = kLineLength / 4, kLineStep = kThreads / kPerLine, kCount = kLines / kLineStep;
-    const int first_outer = kDepthInner ? row : depth, first_inner = kDepthInner ? depth : row;
-    const int outer = threadIdx.x / kPerLine, slot = threadIdx.x % kPerLine;
-
-    typename Source::Line lines[kCount];
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) lines[i] = source.line(batch, first_outer + outer + i * kLineStep);
-
-    const auto copy = [&](auto unit, int inner) {
-      const auto place = source.place(first_inner + inner);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        bool valid;
-        const float* from = source.at(lines[i], place, valid);
-        ptx::copy_async<decltype(unit)>(tile + offset(outer + i * kLineStep, inner), from, valid);
-      }
-    };
-    if (source.vectors) {
-      copy(float4{}, slot * 4);
-    } else {
-#pragma unroll 1
-      for (int inner = slot; inner < kLineLength; inner += kPerLine) copy(float{}, inner);
-    }
-  }
-
   // When kGroups groups of lanes share out some rows, this is row number `index` of `group`.
   template <int kGroups>
   static __device__ __forceinline__ int row_of(int group, int index) {
@@ -84,6 +56,51 @@ struct Tile {
       }
     }
   }
+};
+
+// A thread's share of copying the tiles that begin at one row of a source.
+template <class Tile, int kThreads, class Source>
+class Fetcher {
+ public:
+  __device__ __forceinline__ Fetcher(const Source& source, int batch, int first_row)
+      : source_(source), batch_(batch), first_row_(first_row) {
+    if constexpr (Tile::kDepthInner) find_lines(first_row);
+  }
+
+  // Starts to copy the tile at `depth`.
+  __device__ __forceinline__ void fetch(float* tile, int depth) {
+    if constexpr (!Tile::kDepthInner) find_lines(depth);
+    const int first_inner = Tile::kDepthInner ? depth : first_row_, slot = threadIdx.x % kPerLine;
+    if (source_.vectors) return copy<float4>(tile, first_inner, slot * 4);
+#pragma unroll 1
+    for (int inner = slot; inner < Tile::kLineLength; inner += kPerLine) copy<float>(tile, first_inner, inner);
+  }
+
+ private:
+  static constexpr int kPerLine = Tile::kLineLength / 4;  // threads
+  static constexpr int kLineStep = kThreads / kPerLine, kLines = Tile::kLines / kLineStep;
+
+  static __device__ __forceinline__ int outer(int i) { return threadIdx.x / kPerLine + i * kLineStep; }
+
+  __device__ __forceinline__ void find_lines(int first_outer) {
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) lines_[i] = source_.line(batch_, first_outer + outer(i));
+  }
+
+  template <class Unit>
+  __device__ __forceinline__ void copy(float* tile, int first_inner, int inner) const {
+    const auto place = source_.place(first_inner + inner);
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+      bool valid;
+      const float* from = source_.at(lines_[i], place, valid);
+      ptx::copy_async<Unit>(tile + Tile::offset(outer(i), inner), from, valid);
+    }
+  }
+
+  const Source& source_;
+  int batch_, first_row_;
+  typename Source::Line lines_[kLines];
 };
 
 inline bool is_vector_aligned(const void* data, int64_t multiples) {
@@ -116,7 +133,7 @@ struct MatrixSource {
   __device__ __forceinline__ int place(int inner) const { return inner; }
   __device__ __forceinline__ const float* at(Line line, int inner, bool& valid) const {
     valid = inner < line.length;
-    return valid ? line.start + inner : data;
+    return line.start + inner;
   }
 };
 

@@ -27,15 +27,12 @@ class WarpProduct {
   }
 
   // Adds the product of two tiles, which hold zeros from `depths` on.
-  __device__ __forceinline__ void add(Method method, const float* a, const float* b, int depths) {
-    switch (method) {
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-      case Method::SplitTf32: return add_with_tensor_cores<Method::SplitTf32>(a, b);
-      case Method::Tf32: return add_with_tensor_cores<Method::Tf32>(a, b);
-      case Method::Bf16: return add_with_tensor_cores<Method::Bf16>(a, b);
-#endif
-      default: return add_with_fma(a, b, depths);
-    }
+  template <Method kMethod>
+  __device__ __forceinline__ void add(const float* a, const float* b, [[maybe_unused]] int depths) {
+    if constexpr (kMethod == Method::Fma)
+      add_with_fma(a, b, depths);
+    else
+      add_with_tensor_cores<kMethod>(a, b);
   }
 
   __device__ __forceinline__ bool has_nan() const {
@@ -87,9 +84,11 @@ class WarpProduct {
       if constexpr (kMethod == Method::Bf16) {
         if (d < 2) rounded.high[d] = ptx::to_bf16_pair(values[2 * d], values[2 * d + 1]);
       } else if constexpr (kMethod == Method::Tf32) {
-        rounded.high[d] = ptx::to_tf32(values[d]);
+        // Tensor cores drop the low bits. This adds 0.36 to 0.72 of the last place that they keep, so that they
+        // round without bias; cvt.rna takes three instructions, and adding to the bits would wrap a NaN around.
+        rounded.high[d] = __float_as_uint(values[d] * (1 + 0.72f * 0x1p-11f));
       } else {
-        // Cheaper than to_tf32. What is not finite makes `low` NaN, and the kernel then starts again with FMA.
+        // What is not finite makes `low` NaN, and the kernel then starts again with FMA.
         rounded.high[d] = (__float_as_uint(values[d]) + 0x1000) & 0xffffe000;
         rounded.low[d] = __float_as_uint(values[d] - __uint_as_float(rounded.high[d]));
       }
@@ -126,7 +125,8 @@ class WarpProduct {
 
   template <Method kMethod>
   __device__ __forceinline__ void add_with_tensor_cores(const float* tile_a, const float* tile_b) {
-    [[maybe_unused]] constexpr int kUnroll = kMethod == Method::SplitTf32 ? 1 : 2;  // as far as the registers go
+    [[maybe_unused]] constexpr int kUnroll =
+        kMethod == Method::SplitTf32 || kRows == 4 ? 1 : 2;  // as far as the registers go
 #pragma unroll kUnroll
     for (int depth = 0; depth < kDepth; depth += 16) {
       float a[kRows][4], b[4][4];

@@ -6,7 +6,7 @@
 namespace pydl::cuda::ptx {
 
 // Starts copying one `T` (float or float4) from global to shared memory, or zeros unless `valid`. `from` must be
-// aligned either way. Cards before sm_80 copy at once.
+// aligned either way, but is then not read. Cards before sm_80 copy at once.
 template <class T>
 __device__ __forceinline__ void copy_async(float* to, const float* from, bool valid) {
   [[maybe_unused]] const int bytes = valid ? sizeof(T) : 0;
@@ -45,17 +45,6 @@ __device__ __forceinline__ void wait_copies() {
 }
 
 // The rest needs sm_80.
-
-// Rounds to 10 bits of fraction, ties away from zero.
-__device__ __forceinline__ uint32_t to_tf32([[maybe_unused]] float x) {
-  uint32_t bits = 0;
-#if defined(PYDL_EMULATED)
-  bits = x != x ? 0x7fffe000 : (__float_as_uint(x) + 0x1000) & 0xffffe000;
-#elif __CUDA_ARCH__ >= 800
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-#endif
-  return bits;
-}
 
 // Rounds two numbers to 7 bits of fraction, ties to even, and packs them.
 __device__ __forceinline__ uint32_t to_bf16_pair([[maybe_unused]] float low, [[maybe_unused]] float high) {
