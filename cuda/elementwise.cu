@@ -51,7 +51,7 @@ struct MapArguments {
 };
 
 // Each thread computes four points: neighbours if `wide`, and otherwise ones a block apart.
-__global__ void __launch_bounds__(kThreads, 4) map_kernel(const __grid_constant__ MapArguments m) {
+__global__ void __launch_bounds__(kThreads, kResidentBlocks) map_kernel(const __grid_constant__ MapArguments m) {
   const int64_t first = int64_t{blockIdx.x} * (4 * kThreads) + (m.wide ? 4 : 1) * threadIdx.x;
   if (first >= m.count) return;
   MapFormula inputs{Pack<4>::all(1), Pack<4>::all(1), m.p, m.q};

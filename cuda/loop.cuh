@@ -83,7 +83,7 @@ struct TypedInput {
 
 // A body has kOperands, kPoints (for each thread), `Value load(Offsets)` and `store(int64_t out, Value)`.
 template <class Body>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
     loop_kernel(int64_t count, const __grid_constant__ Walk<Body::kOperands> walk, const __grid_constant__ Body body) {
   const int64_t first = int64_t{blockIdx.x} * (kThreads * Body::kPoints) + threadIdx.x;
   decltype(body.load(walk(0))) values[Body::kPoints] = {};

@@ -37,7 +37,7 @@ inline ReducePlan plan_reduction(const Context& context, const Lanes& lanes, boo
 // Reads the states `from` in place of the input if they are given, and writes the states `to` [outer, parts, inner]
 // in place of the result.
 template <class Reducer, class State = typename Reducer::State>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
     reduce_kernel(const __grid_constant__ ReducePlan plan, const __grid_constant__ Reducer reducer, const State* from,
                   State* to) {
   const int span = plan.across * plan.along, member = threadIdx.x % span;

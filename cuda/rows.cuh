@@ -88,7 +88,7 @@ class Row {
 };
 
 template <int kWidth, class Body>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMostThreads, 1)
     rows_kernel(int64_t rows, int64_t columns, int span, const __grid_constant__ Body body) {
   const int64_t index = int64_t{blockIdx.x} * (blockDim.x / span) + threadIdx.x / span;
   body(Row<kWidth>(index, index < rows ? columns : 0, span));

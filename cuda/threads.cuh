@@ -11,6 +11,8 @@ namespace pydl::cuda {
 
 inline constexpr int kThreads = 256;
 inline constexpr int kMostThreads = 512;
+// For __launch_bounds__: it grants 64 registers a thread. Left to itself, ptxas spills a few to fit one more block.
+inline constexpr int kResidentBlocks = 4;
 
 // The grid that covers `count` things with `per_block` to a block.
 inline dim3 blocks_for(const Context& context, int64_t count, int64_t per_block) {
