@@ -97,6 +97,8 @@ cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); 
 
 cudaError_t cudaGetDeviceCount(int* count) {
   if (!architecture()) return fail(cudaErrorNoDevice, "PYDL_EMULATED_ARCH must be 75, 80, 86 or 90");
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible && !*visible) return fail(cudaErrorNoDevice, "no CUDA-capable device is detected");
   *count = kDevices;
   return cudaSuccess;
 }
