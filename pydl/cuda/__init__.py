@@ -3,6 +3,7 @@
 A `device` argument is a device, its name, its index, or None for the current one.
 """
 
+from pydl._C import OutOfMemoryError
 from pydl.cuda._devices import (
     current_device,
     device,
@@ -17,7 +18,6 @@ from pydl.cuda._devices import (
 )
 from pydl.cuda._graphs import CUDAGraph, graph, graph_pool_handle, is_current_stream_capturing
 from pydl.cuda._memory import (
-    OutOfMemoryError,
     empty_cache,
     max_memory_allocated,
     max_memory_reserved,

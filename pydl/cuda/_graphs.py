@@ -6,8 +6,14 @@ from functools import cache
 
 from pydl import _C
 from pydl.cuda import _streams
-from pydl.cuda._devices import current_device, is_available
+from pydl.cuda._devices import current_device, index_of, is_available
 from pydl.cuda._random import generator_of
+
+
+def _prepare(device: int) -> None:
+    """Do now what ops would do on first use, and a replay must not repeat."""
+    generator_of(device)
+    _C.cuda.rearrange_all(device)
 
 
 class CUDAGraph:
@@ -19,11 +25,13 @@ class CUDAGraph:
 
     def capture_begin(self, pool: int | None = None) -> None:
         """Record instead of run on the current stream, which must not be the default one. `graph` is easier."""
-        generator_of(None)  # making it copies its seed from the host, which a capture forbids
+        _prepare(current_device())
         self._native.begin(graph_pool_handle() if pool is None else pool)
 
     def capture_end(self) -> None:
         """Finish recording."""
+        # A replay could not reach an output that moved to another layout afterwards.
+        _C.cuda.rearrange_all(current_device())
         self._native.end()
 
     def replay(self) -> None:
@@ -59,11 +67,13 @@ def _capture_stream(device: int) -> _streams.Stream:
 @contextmanager
 def graph(cuda_graph: CUDAGraph, pool: int | None = None, stream: _streams.Stream | None = None) -> Iterator[None]:
     """Record the block's GPU work into `cuda_graph` without running it. If the block raises, nothing is kept."""
-    with _streams.stream(stream or _capture_stream(current_device())):
+    stream = stream or _capture_stream(current_device())
+    _prepare(index_of(stream.device))  # on the present stream, in order with what it holds
+    with _streams.stream(stream):
         cuda_graph.capture_begin(pool)
         try:
             yield
+            cuda_graph.capture_end()
         except BaseException:
             cuda_graph.reset()
             raise
-        cuda_graph.capture_end()

@@ -3,8 +3,6 @@
 from pydl import _C
 from pydl.cuda._devices import Device, get_device_properties, index_of, is_available
 
-OutOfMemoryError = MemoryError
-
 
 def _figure(name: str, device: Device) -> int:
     return _C.cuda.memory_figures(index_of(device))[name] if is_available() else 0

@@ -59,7 +59,7 @@ class Replayer:
             try:
                 with pydl.cuda.graph(graph, self._pool):
                     output = self._step(*inputs)
-            except (RuntimeError, MemoryError):
+            except RuntimeError:
                 # The step needs the host, or the graph's own memory does not fit. Nothing has run, and a real
                 # mistake will come up again when the step does.
                 return None
