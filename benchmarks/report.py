@@ -1,0 +1,168 @@
+"""The results as tables for a terminal or for Markdown, as JSON, and as a chart."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.measure import NOT_A_PEER, Row
+from benchmarks.workloads import UNITS, Setting
+from pydl._files import atomic_write
+
+METHOD = [
+    "Times are medians of turns taken by separate processes. The ratio is the fastest peer's time over pydl's.",
+    "Layers and cross_entropy are timed forward plus backward; gemm and softmax forward; steps include Adam, but for "
+    "elementwise.",
+    "The floor is the longer of operations (Winograd's for 3x3 convolutions) over the peak and bytes over the "
+    "bandwidth. On the CPU the peak is a loop of fused multiply-adds in registers, and the bandwidth is that of "
+    "reading as many bytes as the workload touches; on a GPU they are the best rates of a large product and copy.",
+]
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or all the whole ones."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 100 else np.format_float_positional(value, 3, False, False, trim="k")
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def _padded(self) -> list[list[str]]:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return [
+            [line[0].ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(line[1:], widths[1:], strict=True))]
+            for line in lines
+        ]
+
+    def text(self) -> str:
+        return "\n".join([self.title, *("  ".join(line).rstrip() for line in self._padded())])
+
+    def markdown(self) -> str:
+        header, *rows = (f"| {' | '.join(line)} |" for line in self._padded())
+        return "\n".join([f"### {self.title}", "", header, "|---|" + "--:|" * (len(self.header) - 1), *rows])
+
+
+@dataclass
+class Report:
+    machine: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    peak_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
+    import_seconds: dict[str, float] = field(default_factory=dict)
+
+    def _settings(self) -> dict[Setting, list[Row]]:
+        settings = dict.fromkeys(row.setting for row in self.rows)
+        return {setting: [row for row in self.rows if row.setting == setting] for setting in settings}
+
+    def _families(self) -> Iterator[dict[str, Any]]:
+        for setting, rows in self._settings().items():
+            for family in UNITS:
+                if ratios := [row.ratio for row in rows if row.family == family and row.ratio]:
+                    summary = {"workloads": len(ratios), "geometric_mean": geometric_mean(ratios), "worst": min(ratios)}
+                    yield {"family": family, "setting": str(setting), **summary}
+
+    def tables(self) -> list[Table]:
+        tables = [_times(setting, rows) for setting, rows in self._settings().items()]
+        families = [
+            [f["family"], f["setting"], str(f["workloads"]), f"{f['geometric_mean']:.2f}", f"{f['worst']:.2f}"]
+            for f in self._families()
+        ]
+        tables.append(Table("Ratios by family", ["family", "on", "workloads", "geometric mean", "worst"], families))
+        tables.append(self._cpu_against_gpu())
+        names = ["pydl", "torch", "torch tuned"]
+        memory = [
+            [step, *(number(peaks[name] / 1e6 if name in peaks else None) for name in names)]
+            for step, peaks in self.peak_bytes.items()
+        ]
+        tables.append(Table("Peak memory of the first steps beyond weights and inputs, MB", ["step", *names], memory))
+        imports = [[name, number(seconds)] for name, seconds in self.import_seconds.items()]
+        tables.append(Table("Import time beyond NumPy's", ["library", "seconds"], imports))
+        return [table for table in tables if table.rows]
+
+    def _cpu_against_gpu(self) -> Table:
+        settings = [setting for setting in self._settings() if not setting.tf32 and not setting.graph]
+        found = {(row.name, row.setting): row for row in self.rows}
+        lines = []
+        for row in self.rows:
+            gpu = found.get((row.name, Setting("cuda")))
+            if row.setting == Setting() and gpu:
+                line = [row.name, UNITS[row.family]]
+                for other in (found.get((row.name, setting)) for setting in settings):
+                    line += [number(other.throughput(name)) for name in ("pydl", other.peer)] if other else ["-", "-"]
+                slow, fast = row.ms("pydl"), gpu.ms("pydl")
+                lines.append([*line, number(slow / fast if slow and fast else None)])
+        columns = [f"{who} {setting}" for setting in settings for who in ("pydl", "peer")]
+        return Table("Throughput on CPU and GPU", ["workload", "unit", *columns, "pydl GPU / CPU"], lines)
+
+    def _remarks(self) -> list[str]:
+        failures = [f"FAILED {row.name} ({row.setting}): {row.failure}" for row in self.rows if row.failure]
+        return [*self.notes, *failures]
+
+    def _machine_line(self) -> str:
+        return "; ".join(f"{name}: {value}" for name, value in self.machine.items())
+
+    def text(self) -> str:
+        return "\n\n".join([self._machine_line(), *(table.text() for table in self.tables()), *self._remarks()])
+
+    def write_markdown(self, path: Path) -> None:
+        parts = [self._machine_line(), *(table.markdown() for table in self.tables()), *self._remarks()]
+        with atomic_write(path) as file:
+            file.write("\n\n".join(parts).encode() + b"\n")
+
+    def write_json(self, path: Path) -> None:
+        contents = asdict(self) | {"families": list(self._families())}
+        for row, entry in zip(self.rows, contents["rows"], strict=True):
+            entry.update(peer=row.peer, ratio=row.ratio, unit=UNITS[row.family])
+            entry["error"] = row.error if np.isfinite(row.error) else None
+            entry["ms"] = {name: row.ms(name) for name in row.rounds}
+            entry["throughput"] = {name: row.throughput(name) for name in row.rounds}
+        with atomic_write(path) as file:
+            file.write(json.dumps(contents, indent=1).encode() + b"\n")
+
+    def write_chart(self, path: Path) -> None:
+        """Each workload's ratio as a bar, with a panel for each setting."""
+        from matplotlib.figure import Figure
+
+        panels = self._settings()
+        heights = [len(rows) + 3 for rows in panels.values()]
+        figure = Figure(figsize=(8, 0.25 * sum(heights) + 0.5), layout="constrained")
+        grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
+        for axes, (setting, rows) in zip(grid[:, 0], panels.items(), strict=True):
+            colors = [f"C{list(UNITS).index(row.family)}" for row in rows]
+            bars = axes.barh([row.name for row in rows], [row.ratio or 0 for row in rows], color=colors)
+            axes.bar_label(bars, [f"{row.ratio:.2f}" if row.ratio else "not compared" for row in rows], padding=3)
+            axes.axvline(1, color="black", linewidth=1)
+            axes.margins(x=0.1, y=0.02)
+            axes.invert_yaxis()
+            axes.set(title=f"pydl on {setting}", xlabel="speed relative to the fastest peer")
+        with atomic_write(path) as file:
+            figure.savefig(file, format=path.suffix[1:] or "png", dpi=120)
+
+
+def _times(setting: Setting, rows: list[Row]) -> Table:
+    extra = [NOT_A_PEER] if any(NOT_A_PEER in row.rounds for row in rows) else []
+    header = ["workload", "pydl ms", "peer ms", "peer", "ratio", "floor ms", "pydl rate", "peer rate", "unit", "error"]
+    lines = [
+        [
+            row.name,
+            *(number(row.ms(name)) for name in ("pydl", row.peer)),
+            row.peer or "-",
+            f"{row.ratio:.2f}" if row.ratio else "FAILED" if row.failure else "-",
+            number(row.floor_ms or None),
+            *(number(row.throughput(name)) for name in ("pydl", row.peer)),
+            UNITS[row.family],
+            f"{row.error:.0e}",
+            *(number(row.ms(name)) for name in extra),
+        ]
+        for row in rows
+    ]
+    return Table(f"Times on {setting}", [*header, *(f"{name} ms" for name in extra)], lines)
