@@ -35,6 +35,12 @@ struct Sum {
   static PYDL_INLINE Vec merge(Vec a, Vec b) { return a + b; }
 };
 
+// The fold of all lanes, in every lane.
+template <class Fold>
+PYDL_INLINE Vec fold_lanes(Vec v) {
+  return across(v, [](Vec a, Vec b) PYDL_LAMBDA { return Fold::merge(a, b); });
+}
+
 // The fold of term(i, n) over the vectors of a row (see for_vectors), in every lane.
 template <class Fold, class Term>
 PYDL_INLINE Vec fold_row(int64_t count, const Term& term) {
@@ -55,7 +61,7 @@ PYDL_INLINE Vec fold_row(int64_t count, const Term& term) {
   }
   for (; i + kLanes <= count; i += kLanes) result = Fold::merge(result, term(i, kFull));
   if (i < count) result = Fold::merge(result, select(Mask::first(count - i), term(i, count - i), Fold::identity()));
-  return across(result, [](Vec a, Vec b) PYDL_LAMBDA { return Fold::merge(a, b); });
+  return fold_lanes<Fold>(result);
 }
 
 template <int kCount>

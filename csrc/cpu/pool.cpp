@@ -83,16 +83,31 @@ void max_pool(const Context& context, const MaxPool& pool) {
                const int64_t corner = top * pitch + left;
                const real* window = x + (image * pixels + corner) * channels;
                for_vectors(channels, [&](int64_t c, int64_t n) PYDL_LAMBDA {
-                 Vec best = Vec::load(window + c, n);
-                 Words tap_of_best = Words::filled(0);
-                 for (int64_t i = 0; i < height; ++i)
-                   for (int64_t j = i == 0; j < width; ++j) {
-                     const int64_t tap = i * down + j * right;
-                     const Vec value = Vec::load(window + tap * channels + c, n);
+                 Vec best, sum;
+                 Words tap_of_best;
+                 const auto search = [&](const auto& step) PYDL_LAMBDA {
+                   best = sum = Vec::load(window + c, n);
+                   tap_of_best = Words::filled(0);
+                   for (int64_t i = 0; i < height; ++i)
+                     for (int64_t j = i == 0; j < width; ++j) {
+                       const int64_t tap = i * down + j * right;
+                       const Mask wins = step(Vec::load(window + tap * channels + c, n));
+                       tap_of_best = select(wins, Words::filled(tap), tap_of_best);
+                     }
+                 };
+                 // The quick search overlooks NaN, but its sum tells whether there can be one.
+                 search([&](Vec value) PYDL_LAMBDA {
+                   const Mask wins = value > best;
+                   best = max(value, best);
+                   sum += value;
+                   return wins;
+                 });
+                 if (any(sum != sum)) [[unlikely]]
+                   search([&](Vec value) PYDL_LAMBDA {
                      const Mask wins = (value > best) | (value != value);
                      best = select(wins, value, best);
-                     tap_of_best = select(wins, Words::filled(tap), tap_of_best);
-                   }
+                     return wins;
+                   });
                  best.store(y + at * channels + c, n);
                  if constexpr (kWhere) (tap_of_best + corner).store(where + at * channels + c, n);
                });

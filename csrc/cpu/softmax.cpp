@@ -7,6 +7,8 @@
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
+constexpr int64_t kPrefetch = 8192 / sizeof(real);
+
 // It may miss a NaN, which then reaches the result through the sum.
 struct Peak {
   using Total = PlainTotal<Peak>;
@@ -18,16 +20,24 @@ PYDL_INLINE Vec row_peak(const real* x, int64_t columns) {
   return fold_row<Peak>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(x + i, n); });
 }
 
-// The sum of exp(x - peak), whose terms go to `y` if kStores. The next row arrives during the arithmetic.
-template <bool kStores>
-PYDL_INLINE Vec sum_exponentials(const real* x, int64_t columns, Vec peak, real* y) {
-  return fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-    __builtin_prefetch(x + columns + i, 0, 2);
-    const Vec term = exp(Vec::load(x + i, n) - peak);
-    if constexpr (kStores) term.store(y + i, n);
+// Returns the sum of the terms exp(x - peak), calls use(i, n, term) on each, and replaces `peak` by that of the row
+// `next`. Reading ahead like this hides both the wait for memory and the latency of the maximum.
+template <class Use>
+PYDL_INLINE Vec sum_exponentials(const real* x, const real* next, int64_t columns, Vec& peak, const Use& use) {
+  Vec next_peak = Peak::identity();
+  const Vec sum = fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    __builtin_prefetch(next + i + kPrefetch, 0, 2);
+    const Vec ahead = Vec::load(next + i, n);
+    next_peak = max(next_peak, n == kLanes ? ahead : select(Mask::first(n), ahead, next_peak));
+    const Vec term = exp_nonpositive(Vec::load(x + i, n) - peak);
+    use(i, n, term);
     return term;
   });
+  peak = fold_lanes<Peak>(next_peak);
+  return sum;
 }
+
+constexpr auto kDiscard = [](int64_t, int64_t, Vec) {};
 
 template <class Body>
 PYDL_INLINE void parallel_rows(int64_t rows, int64_t columns, const Body& body) {
@@ -43,26 +53,34 @@ void softmax_short_rows(const Softmax& softmax, int64_t begin, int64_t end) {
   real* y = static_cast<real*>(softmax.y);
   for (int64_t at = begin * n; at < end * n; at += n) {
     const Vec shifted = Vec::load(x + at, n) - row_peak(x + at, lesser(n, kLanes));
-    const Vec terms = select(Mask::first(n), exp(shifted), Vec(0)), sum = sum_across(terms);
+    const Vec terms = select(Mask::first(n), exp_nonpositive(shifted), Vec(0)), sum = sum_across(terms);
     (logarithm ? shifted - log(sum) : terms / sum).store(y + at, n);
   }
 }
 
+// Each row is finished during the exponentials of the one after it.
+template <bool kLog>
 void softmax_rows(const Softmax& softmax, int64_t begin, int64_t end) {
   const int64_t columns = softmax.columns;
+  const real* x = static_cast<const real*>(softmax.x);
+  real* y = static_cast<real*>(softmax.y);
+  Vec peak = row_peak(x + begin * columns, columns), last_peak(0), last_factor(0);
+  const auto finish = [&](int64_t at, int64_t n) PYDL_LAMBDA {
+    (kLog ? Vec::load(x + at, n) - last_peak - last_factor : Vec::load(y + at, n) * last_factor).store(y + at, n);
+  };
   for (int64_t row = begin; row < end; ++row) {
-    const real* x = static_cast<const real*>(softmax.x) + row * columns;
-    real* y = static_cast<real*>(softmax.y) + row * columns;
-    const Vec peak = row_peak(x, columns);
-    if (softmax.log) {
-      const Vec log_sum = log(sum_exponentials<false>(x, columns, peak, y));
-      for_vectors(columns,
-                  [&](int64_t i, int64_t n) PYDL_LAMBDA { (Vec::load(x + i, n) - peak - log_sum).store(y + i, n); });
-    } else {
-      const Vec scale = Vec(1) / sum_exponentials<true>(x, columns, peak, y);
-      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { (Vec::load(y + i, n) * scale).store(y + i, n); });
-    }
+    const int64_t at = row * columns;
+    const Vec own_peak = peak;
+    const Vec sum = sum_exponentials(x + at, x + lesser(row + 1, end - 1) * columns, columns, peak,
+                                     [&](int64_t i, int64_t n, Vec term) PYDL_LAMBDA {
+                                       __builtin_prefetch(y + at + i + kPrefetch, 1, 2);
+                                       if (row > begin) finish(at - columns + i, n);
+                                       if constexpr (!kLog) term.store(y + at + i, n);
+                                     });
+    last_peak = own_peak;
+    last_factor = kLog ? log(sum) : Vec(1) / sum;
   }
+  for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { finish((end - 1) * columns + i, n); });
 }
 
 // The class weights, and how a row's loss is shared among the classes.
@@ -90,7 +108,8 @@ PYDL_INLINE bool counts(const CrossEntropyRows& input, int64_t target) {
 template <>
 void Backend::run(const Context&, const Softmax& softmax) {
   parallel_rows(softmax.rows, softmax.columns, [&](int64_t begin, int64_t end) {
-    softmax.columns <= kLanes ? softmax_short_rows(softmax, begin, end) : softmax_rows(softmax, begin, end);
+    if (softmax.columns <= kLanes) return softmax_short_rows(softmax, begin, end);
+    softmax.log ? softmax_rows<true>(softmax, begin, end) : softmax_rows<false>(softmax, begin, end);
   });
 }
 
@@ -124,14 +143,17 @@ void Backend::run(const Context& context, const CrossEntropy& entropy) {
   FirstFault fault;
   parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
     const int64_t columns = input.columns;
+    int64_t ahead = -1;  // the row whose peak is known
+    Vec peak_ahead(0);
     for (int64_t row = begin; row < end; ++row) {
       const real* x = static_cast<const real*>(input.logits) + row * columns;
       const int64_t target = input.targets[row];
       Vec peak(0), log_sum(0);
       real loss = 0, weight = 0;
       if (counts(input, target)) {
-        peak = row_peak(x, columns);
-        log_sum = log(sum_exponentials<false>(x, columns, peak, nullptr));
+        peak = peak_ahead = ahead == row ? peak_ahead : row_peak(x, columns);
+        ahead = lesser(row + 1, end - 1);
+        log_sum = log(sum_exponentials(x, x + (ahead - row) * columns, columns, peak_ahead, kDiscard));
         weight = shares.weight(target);
         loss = shares.on_target * weight * (log_sum[0] - (x[target] - peak[0]));
         if (shares.smooth)
@@ -173,7 +195,7 @@ void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
       const Vec scale(dloss * (target_share + shares.on_each * all_weights)), spread(dloss * shares.on_each);
       const bool smooth = shares.smooth;
       for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-        const Vec gradient = scale * exp(Vec::load(x + i, n) - peak - log_sum);
+        const Vec gradient = scale * exp_nonpositive(Vec::load(x + i, n) - peak - log_sum);
         (smooth ? gradient - spread * shares.weight(i, n) : gradient).store(dx + i, n);
       });
       dx[target] -= dloss * target_share;

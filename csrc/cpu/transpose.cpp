@@ -16,19 +16,36 @@ PYDL_INLINE void transpose_square(const real* from, int64_t from_pitch, real* to
     if (i < columns) square[i].store(to, rows);
 }
 
+// For a few channels, which the compiler interleaves with far fewer shuffles than a square takes.
+template <int kRows>
+void interleave(const Tile& tile) {
+  typedef real Bits __attribute__((may_alias));
+  const Bits* __restrict from = static_cast<const Bits*>(tile.from);
+  Bits* __restrict to = static_cast<Bits*>(tile.to);
+  for (int64_t column = 0, columns = tile.columns, pitch = tile.from_pitch; column < columns; ++column)
+    for (int row = 0; row < kRows; ++row) to[column * kRows + row] = from[row * pitch + column];
+}
+
 }  // namespace
 
 void transpose_tile(const Tile& tile) {
   const auto [source, target, from_pitch, to_pitch, rows, columns] = tile;
-  for (int64_t column = 0; column < columns; column += kLanes)
-    for (int64_t row = 0; row < rows; row += kLanes) {
-      const real* from = static_cast<const real*>(source) + row * from_pitch + column;
-      real* to = static_cast<real*>(target) + column * to_pitch + row;
-      if (row + kLanes <= rows && column + kLanes <= columns)
-        transpose_square(from, from_pitch, to, to_pitch, kLanes, kLanes);
-      else
-        transpose_square(from, from_pitch, to, to_pitch, lesser(kLanes, rows - row), lesser(kLanes, columns - column));
-    }
+  if (rows == to_pitch && rows == 2) return interleave<2>(tile);
+  if (rows == to_pitch && rows == 3) return interleave<3>(tile);
+  if (rows == to_pitch && rows == 4) return interleave<4>(tile);
+  // Whole cache lines are used up at once, since pitches that are powers of two evict them early.
+  constexpr int64_t kLine = 64 / sizeof(real);
+  for (int64_t left = 0; left < columns; left += kLine)
+    for (int64_t row = 0; row < rows; row += kLanes)
+      for (int64_t column = left; column < lesser(left + kLine, columns); column += kLanes) {
+        const real* from = static_cast<const real*>(source) + row * from_pitch + column;
+        real* to = static_cast<real*>(target) + column * to_pitch + row;
+        if (row + kLanes <= rows && column + kLanes <= columns)
+          transpose_square(from, from_pitch, to, to_pitch, kLanes, kLanes);
+        else
+          transpose_square(from, from_pitch, to, to_pitch, lesser(kLanes, rows - row),
+                           lesser(kLanes, columns - column));
+      }
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -17,13 +17,22 @@ int transposed_axis(const Loop& loop) {
   return 0;
 }
 
+void prefetch(const void* first, int64_t rows, int64_t bytes, int64_t pitch) {
+  if (pitch == bytes) bytes *= rows, rows = 1;
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t at = 0; at < bytes + 63; at += 64)
+      __builtin_prefetch(static_cast<const char*>(first) + row * pitch + at, 0, 2);
+}
+
 // Cuts each plane of axes 0 and `axis` into tiles that fit the L1 cache, and numbers them in the output's order.
 void transpose(const Loop& loop, int axis, int64_t size) {
-  constexpr int64_t kSide = 64;
   const Operand &out = loop.operands[0], &in = loop.operands[1];
   const int64_t rows = loop.sizes[0], columns = loop.sizes[axis];
-  const int64_t tile_rows = round_up(kSide * kSide / lesser(columns, kSide), 16);
-  const int64_t tile_columns = round_up(kSide * kSide / lesser(rows, kSide), 16);
+  // The hardware cannot follow as many streams as a tile has rows, so beyond the caches each is fetched at once.
+  const bool from_memory = loop.count * size > (8 << 20) && lesser(rows, columns) >= 16;
+  const int64_t side = from_memory ? 32 : 64;
+  const int64_t tile_rows = round_up(side * side / lesser(columns, side), 16);
+  const int64_t tile_columns = round_up(side * side / lesser(rows, side), 16);
   const int64_t down = ceil_div(rows, tile_rows), across = ceil_div(columns, tile_columns);
   const int64_t tiles = loop.count / (rows * columns) * down * across;
   const Nanoseconds per_point = lesser(rows, columns) < 8 ? 0.3 : 0.15;
@@ -43,6 +52,10 @@ void transpose(const Loop& loop, int axis, int64_t size) {
                       out.strides[axis],
                       lesser(tile_rows, rows - row),
                       lesser(tile_columns, columns - column)};
+      if (from_memory) {
+        prefetch(tile.from, tile.rows, tile.columns * size, tile.from_pitch * size);
+        prefetch(tile.to, tile.columns, tile.rows * size, tile.to_pitch * size);
+      }
       size == 4 ? transpose_words(tile) : float64::transpose_tile(tile);
     }
   });

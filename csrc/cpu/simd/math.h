@@ -190,6 +190,18 @@ PYDL_INLINE Vec exp(Vec x) {
 #endif
 }
 
+// A cheaper exp for x <= 0 or NaN, as in a softmax. Results below the normal numbers may be 0.
+PYDL_INLINE Vec exp_nonpositive(Vec x) {
+  using namespace detail;
+  if constexpr (!kSingle) return exp(x);
+  x = max(Vec(-88), x);
+  constexpr double kBiased = kRounder + 127;  // leaves the bits of 2^n, short of a shift
+  const Vec shifted = fma(x, Vec(kLog2E), Vec(kBiased)), n = shifted - Vec(kBiased);
+  const Vec r = fma(n, Vec(kLn2High - kLn2), fma(n, Vec(-kLn2High), x));
+  return polynomial(r, 1, 0.999999702, 0.499991477, 0.166676491, 0.0418981574, 0.00828961935) *
+         from_bits(to_bits(shifted) << 23);
+}
+
 PYDL_INLINE Vec expm1(Vec x) {
   if constexpr (!kSingle) return detail::each_lane(x, ::expm1f, ::expm1);
   const detail::Exponential e = detail::exponential(min(Vec(89), max(Vec(-20), x)));
