@@ -51,7 +51,7 @@ PYDL_INLINE void for_pixels(const PoolShape& shape, const Runs& rows, const Runs
     const Run *first = columns.data(), *last = first + columns.size;
     for (int64_t line = begin, at = begin * columns.size; line < end; ++line) {
       const int64_t image = line / rows.size;
-      const auto [top, height] = rows.data()[line % rows.size];
+      const int64_t top = rows.data()[line % rows.size].begin, height = rows.data()[line % rows.size].count;
       for (const Run* run = first; run != last;) {
         const auto squares = [&](int64_t side) PYDL_LAMBDA {
           for (; run != last && run->count == side; ++run) pixel(image, at++, top, run->begin, side, side);
