@@ -33,10 +33,10 @@ struct Map {
   Loop loop;
 };
 
-// Neg, Abs, Sign and Not have one input.
+// Ops up to Not have one input.
 enum class IntegerOp {
   // clang-format off
-  Neg, Abs, Sign, Not,
+  Neg, Abs, Sign, Relu, Not,
   Add, Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, TruncDivide, And, Or, Xor, ShiftLeft, ShiftRight,
   // clang-format on
   Count

@@ -144,6 +144,7 @@ PYDL_INLINE T integer_map(T left, T right, [[maybe_unused]] int64_t p) {
   if constexpr (op == Op::Neg) return wrap(0 - ua);
   else if constexpr (op == Op::Abs) return wrap(a < 0 ? 0 - ua : ua);
   else if constexpr (op == Op::Sign) return wrap((a > 0) - (a < 0));
+  else if constexpr (op == Op::Relu) return wrap(a < 0 ? 0 : ua);
   else if constexpr (op == Op::Not) return wrap(std::is_same_v<T, bool> ? ua ^ 1 : ~ua);
   else if constexpr (op == Op::Add) return wrap(ua + static_cast<uint64_t>(p) * ub);
   else if constexpr (op == Op::Mul) return wrap(ua * ub);

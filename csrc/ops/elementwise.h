@@ -1,0 +1,49 @@
+// Elementwise ops, with broadcasting and PyTorch's type promotion.
+#pragma once
+
+#include "autograd/record.h"
+#include "kernels/elementwise.h"
+
+namespace pydl {
+
+DType result_type(const Tensor& a, const Tensor& b);
+
+// `b` is undefined for an op with one input; `p` and `q` are the op's parameters.
+Tensor map(MapOp op, const Tensor& a, const Tensor& b = {}, double p = 0, double q = 0);
+Tensor map_(MapOp op, const Tensor& self, const Tensor& b = {}, double p = 0, double q = 0);
+
+// Ops that exist only for bool and integers.
+Tensor integer_map(const char* name, IntegerOp op, const Tensor& a, const Tensor& b = {});
+
+// Stores the result of an out-of-place op in `self`.
+Tensor assign_result(const char* op, const Tensor& self, const Tensor& result);
+
+Tensor compare(CompareOp op, const Tensor& a, const Tensor& b);
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value);
+Tensor trunc_divide(const Tensor& a, const Tensor& b);
+// Either bound may be undefined.
+Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
+
+// A tensor or a number, so that gradients can be written as formulas.
+struct Term : Tensor {
+  Term(const Tensor& tensor) : Tensor(tensor) {}
+  Term(double value) : Tensor(number(value)) {}
+  Term(int value) : Tensor(number(value)) {}
+};
+
+inline Tensor operator+(const Term& a, const Term& b) { return map(MapOp::Add, a, b, 1); }
+inline Tensor operator-(const Term& a, const Term& b) { return map(MapOp::Add, a, b, -1); }
+inline Tensor operator*(const Term& a, const Term& b) { return map(MapOp::Mul, a, b); }
+inline Tensor operator/(const Term& a, const Term& b) { return map(MapOp::Div, a, b); }
+inline Tensor operator-(const Tensor& a) { return map(MapOp::Neg, a); }
+inline Tensor exp(const Tensor& a) { return map(MapOp::Exp, a); }
+inline Tensor log(const Tensor& a) { return map(MapOp::Log, a); }
+inline Tensor eq(const Term& a, const Term& b) { return compare(CompareOp::Equal, a, b); }
+inline Tensor ne(const Term& a, const Term& b) { return compare(CompareOp::NotEqual, a, b); }
+inline Tensor lt(const Term& a, const Term& b) { return compare(CompareOp::Less, a, b); }
+inline Tensor le(const Term& a, const Term& b) { return compare(CompareOp::LessEqual, a, b); }
+// `a` where `condition` holds, else `b`.
+inline Tensor pick(const Tensor& condition, const Term& a, const Term& b) { return where(condition, a, b); }
+
+}  // namespace pydl

@@ -1,0 +1,117 @@
+#include "ops/norm.h"
+
+#include "ops/copy.h"
+#include "ops/launch.h"
+#include "ops/layout.h"
+#include "ops/view.h"
+
+namespace pydl {
+namespace {
+
+// With no rows, no kernel runs, and a parameter's gradient is zero.
+Tensor parameter_gradient(const Dims& sizes, const Tensor& x) {
+  return x.numel() ? Tensor::empty(sizes, x.dtype(), x.device()) : zeros(sizes, x);
+}
+
+// The batch-norm kernels read (rows, channels): a matrix as it is, an image channels-last.
+Tensor channel_rows(const Tensor& x) { return x.dim() == 2 ? as_contiguous(x) : as_channels_last(x); }
+
+Tensor empty_channel_rows(const Tensor& x) {
+  return x.dim() == 2 ? Tensor::empty(x.sizes(), x.dtype(), x.device()) : empty_image(x.sizes(), x.dtype(), x);
+}
+
+void batch_norm_gradient(Backward& b, bool training, bool relu) {
+  b.refuse_second_order();
+  const Tensor weight = as_contiguous(b.saved(1)), bias = as_contiguous(b.saved(2));
+  const Tensor x = channel_rows(b.saved(0)), dy = channel_rows(b.grad);
+  const int64_t channels = x.size(1);
+  const Tensor dx = b.needs(0) ? empty_channel_rows(b.grad) : Tensor();
+  const Tensor dweight = parameter_gradient({channels}, x), dbias = parameter_gradient({channels}, x);
+  if (x.numel())
+    launch("batch_norm", x,
+           BatchNormBackward{x.numel() / channels, channels, training, relu, x.data(), dy.data(), data_or_null(weight),
+                             data_or_null(bias), b.saved(3).data(), b.saved(4).data(),
+                             dx ? physical(dx).data() : nullptr, dweight.data(), dbias.data()});
+  b.give(0, dx);
+  b.give(1, dweight);
+  b.give(2, dbias);
+}
+
+void layer_norm_gradient(Backward& b, const Dims& normalized) {
+  b.refuse_second_order();
+  const Tensor x = as_contiguous(b.saved(0)), weight = as_contiguous(b.saved(1)), dy = as_contiguous(b.grad);
+  const Tensor dx = Tensor::empty(x.sizes(), x.dtype(), x.device());
+  Tensor dweight, dbias;
+  if (b.needs(1) || b.needs(2)) dweight = parameter_gradient(normalized, x), dbias = parameter_gradient(normalized, x);
+  const int64_t columns = normalized.product();
+  if (x.numel())
+    launch("layer_norm", x,
+           LayerNormBackward{x.numel() / columns, columns, x.data(), dy.data(), data_or_null(weight), b.saved(2).data(),
+                             b.saved(3).data(), dx.data(), data_or_null(dweight), data_or_null(dbias)});
+  b.give(0, dx);
+  b.give(1, dweight);
+  b.give(2, dbias);
+}
+
+}  // namespace
+
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                  const Tensor& bias, const BatchNormOptions& options) {
+  const char* op = "batch_norm";
+  check_real_operands(op, x, {running_mean, running_var, weight, bias});
+  PYDL_CHECK(Value, x.dim() >= 2, op, ": expected an input of shape (N, C, ...), got ", x.sizes());
+  const int64_t channels = x.size(1);
+  for (const Tensor& vector : {running_mean, running_var, weight, bias})
+    PYDL_CHECK(Value, !vector || vector.sizes() == Dims{channels}, op, ": the input of shape ", x.sizes(), " has ",
+               channels, " channels on axis 1, but the layer's parameters have shape ", vector.sizes());
+  PYDL_CHECK(Value, !running_mean == !running_var && (running_mean || options.training), op,
+             ": running_mean and running_var must both be given, or in training both be None");
+  PYDL_CHECK(Value, !options.training || x.numel() != channels || channels == 0, op,
+             ": expected more than 1 value per channel when training, got an input of shape ", x.sizes());
+  PYDL_CHECK(Value, options.eps >= 0, op, ": eps must not be negative, got ", options.eps);
+  if (x.dim() != 2 && x.dim() != 4) {
+    const Tensor image = reshape(x, {x.size(0), channels, 1, x.sizes().slice(2, x.dim()).product()});
+    return reshape(batch_norm(image, running_mean, running_var, weight, bias, options), x.sizes());
+  }
+
+  const Tensor out = empty_channel_rows(x);
+  const Tensor mean = Tensor::empty({channels}, x.dtype(), x.device()), rstd = empty_like(mean);
+  if (x.numel()) {
+    const bool updates = options.training && running_mean;
+    if (updates) begin_write(op, running_mean), begin_write(op, running_var);
+    const Tensor means = as_contiguous(running_mean), variances = as_contiguous(running_var);
+    const Tensor scale = as_contiguous(weight), shift = as_contiguous(bias), rows = channel_rows(x);
+    launch(op, x,
+           BatchNorm{x.numel() / channels, channels, options.training, options.relu, options.momentum, options.eps,
+                     rows.data(), data_or_null(scale), data_or_null(shift), data_or_null(means),
+                     data_or_null(variances), mean.data(), rstd.data(), physical(out).data()});
+    if (updates && !means.is(running_mean)) copy_values(running_mean, means);
+    if (updates && !variances.is(running_var)) copy_values(running_var, variances);
+  }
+  return record(
+      op, out, {x, weight, bias}, {x, weight, options.relu ? bias : Tensor(), mean, rstd},
+      [training = options.training, relu = options.relu](Backward& b) { batch_norm_gradient(b, training, relu); });
+}
+
+Tensor layer_norm(const Tensor& x, const Dims& normalized, const Tensor& weight, const Tensor& bias, double eps) {
+  const char* op = "layer_norm";
+  check_real_operands(op, x, {weight, bias});
+  const int lead = x.dim() - normalized.size();
+  PYDL_CHECK(Value, !normalized.empty() && lead >= 0 && x.sizes().slice(lead, x.dim()) == normalized, op,
+             ": the input's shape ", x.sizes(), " must end with normalized_shape ", normalized);
+  for (const Tensor& parameter : {weight, bias})
+    PYDL_CHECK(Value, !parameter || parameter.sizes() == normalized, op, ": weight and bias must have shape ",
+               normalized, ", got ", parameter.sizes());
+  const int64_t rows = x.sizes().slice(0, lead).product();
+  const Tensor out = Tensor::empty(x.sizes(), x.dtype(), x.device());
+  const Tensor mean = Tensor::empty({rows}, x.dtype(), x.device()), rstd = empty_like(mean);
+  const Tensor values = as_contiguous(x), scale = as_contiguous(weight), shift = as_contiguous(bias);
+  if (x.numel())
+    launch(op, x,
+           LayerNorm{rows, normalized.product(), eps, values.data(), data_or_null(scale), data_or_null(shift),
+                     mean.data(), rstd.data(), out.data()});
+  return record(op, out, {x, weight, bias}, {x, weight, mean, rstd},
+                [normalized](Backward& b) { layer_norm_gradient(b, normalized); });
+}
+
+}  // namespace pydl

@@ -1,0 +1,114 @@
+#include "ops/softmax.h"
+
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/launch.h"
+#include "ops/layout.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace pydl {
+namespace {
+
+Tensor softmax_gradient(const char* op, const Tensor& y, const Tensor& dy, bool log) {
+  if (grad_enabled() || y.numel() == 0)
+    return log ? dy - exp(y) * sum(dy, Dims{-1}, true) : y * (dy - sum(dy * y, Dims{-1}, true));
+  const Tensor rows = as_contiguous(dy), dx = Tensor::empty(y.sizes(), y.dtype(), y.device());
+  const int64_t columns = y.size(-1);
+  launch(op, y, SoftmaxBackward{log, y.numel() / columns, columns, y.data(), rows.data(), dx.data()});
+  return dx;
+}
+
+// The operands of the cross-entropy kernels, which take (rows, classes) logits.
+struct LossRows {
+  LossRows(const Tensor& scores, const Tensor& labels, const Tensor& weights, int64_t ignore_index, double smoothing)
+      : logits(as_contiguous(scores)), targets(as_contiguous(labels)), class_weight(as_contiguous(weights)) {
+    rows = {logits.size(0), logits.size(1), logits.data(), targets.data<int64_t>(), data_or_null(class_weight),
+            ignore_index,   smoothing};
+  }
+
+  Tensor logits, targets, class_weight;
+  CrossEntropyRows rows;
+};
+
+// CrossEntropyBackward written as ops, which can be differentiated again.
+Tensor differentiable_gradient(const Tensor& logits, const LossRows& input, const Tensor& dloss) {
+  const double smoothing = input.rows.smoothing;
+  const Tensor targets = unsqueeze(input.targets, 1), counted = ne(targets, Tensor::number(input.rows.ignore_index));
+  const Tensor hit = eq(targets, arange(0, logits.size(1), 1, DType::Int64, logits.device()));
+  Tensor share = to(hit, logits.dtype()) * (1 - smoothing) + smoothing / static_cast<double>(logits.size(1));
+  if (input.class_weight) share = share * input.class_weight;
+  const Tensor probabilities = softmax(pick(counted, logits, 0), 1, false);
+  return pick(counted, unsqueeze(dloss, 1) * (probabilities * sum(share, Dims{1}, true) - share), 0);
+}
+
+// The loss and the weight of each row.
+std::pair<Tensor, Tensor> row_losses(const Tensor& logits, const Tensor& targets, const Tensor& class_weight,
+                                     int64_t ignore_index, double smoothing) {
+  const auto empty = [&](const Dims& sizes) { return Tensor::empty(sizes, logits.dtype(), logits.device()); };
+  const int64_t count = logits.size(0);
+  const Tensor loss = empty({count}), weights = empty({count}), normaliser = empty({count, 2});
+  const LossRows input(logits, targets, class_weight, ignore_index, smoothing);
+  if (count) launch("cross_entropy", logits, CrossEntropy{input.rows, loss.data(), weights.data(), normaliser.data()});
+  record("cross_entropy", loss, {logits}, {logits, targets, class_weight, normaliser}, [=](Backward& b) {
+    const LossRows saved(b.saved(0), b.saved(1), b.saved(2), ignore_index, smoothing);
+    if (grad_enabled()) return b.give(0, differentiable_gradient(b.saved(0), saved, b.grad));
+    const Tensor dloss = b.grad.stride(0) == 0 ? b.grad : as_contiguous(b.grad);
+    const Tensor dlogits = Tensor::empty(saved.logits.sizes(), dloss.dtype(), dloss.device());
+    if (count)
+      launch("cross_entropy", dloss,
+             CrossEntropyBackward{saved.rows, b.saved(3).data(), dloss.data(), dloss.stride(0) != 0, dlogits.data()});
+    b.give(0, dlogits);
+  });
+  return {loss, weights};
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, int64_t axis, bool log) {
+  const char* op = log ? "log_softmax" : "softmax";
+  check_real_operands(op, x);
+  const int d = wrap_axis(op, axis, x.dim());
+  if (x.dim() == 0) return reshape(softmax(unsqueeze(x, 0), 0, log), {});
+  if (d != x.dim() - 1) return contiguous(transpose(softmax(transpose(x, d, -1), -1, log), d, -1));
+  const Tensor rows = as_contiguous(x), out = Tensor::empty(x.sizes(), x.dtype(), x.device());
+  if (x.numel()) launch(op, x, Softmax{log, x.numel() / x.size(-1), x.size(-1), rows.data(), out.data()});
+  return record(op, out, {x}, {out},
+                [op, log](Backward& b) { b.give(0, softmax_gradient(op, b.saved(0), b.grad, log)); });
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& class_weight, int64_t ignore_index,
+                     Reduction reduction, double smoothing) {
+  const char* op = "cross_entropy";
+  check_real_operands(op, logits, {class_weight});
+  check_same_device(op, logits, targets);
+  PYDL_CHECK(Type, category(targets.dtype()) == 1, op, ": class indices must be integers, got ", targets.dtype(),
+             "; convert them with .long()");
+  PYDL_CHECK(Value, smoothing >= 0 && smoothing <= 1, op, ": label_smoothing must be from 0 to 1, got ", smoothing);
+  const int axis = logits.dim() > 1;
+  PYDL_CHECK(Value, logits.dim() > 0 && logits.size(axis) > 0, op, ": expected logits of shape (N, C), got ",
+             logits.sizes());
+  const int64_t classes = logits.size(axis);
+  Dims expected = logits.sizes();
+  expected.erase(axis);
+  PYDL_CHECK(Value, targets.sizes() == expected || (logits.dim() == 1 && targets.sizes() == Dims{1}), op,
+             ": logits of shape ", logits.sizes(), " need class indices of shape ", expected, ", got ",
+             targets.sizes());
+  check_vector(op, "weight", class_weight, classes);
+  PYDL_CHECK(NotImplemented, !tracks({&class_weight, 1}), op, ": there is no gradient for weight; detach() it");
+
+  Tensor rows = logits, labels = to(targets, DType::Int64);
+  if (logits.dim() != 2) {
+    for (int d = 1; d + 1 < logits.dim(); ++d) rows = transpose(rows, d, d + 1);
+    rows = reshape(rows, {targets.numel(), classes});
+    labels = reshape(labels, {targets.numel()});
+  }
+  const auto [loss, weights] = row_losses(rows, labels, class_weight, ignore_index, smoothing);
+  if (reduction == Reduction::None) return logits.dim() == 2 ? loss : view(loss, expected);
+  if (reduction == Reduction::Sum) return sum(loss);
+  // If no row counts, the mean is 0.
+  const Tensor total = sum(weights);
+  return sum(loss) / pick(eq(total, 0), 1, total);
+}
+
+}  // namespace pydl

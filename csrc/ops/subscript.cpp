@@ -1,0 +1,132 @@
+#include "ops/subscript.h"
+
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/launch.h"
+#include "ops/view.h"
+
+namespace pydl {
+namespace {
+
+using Kind = Subscript::Kind;
+
+bool is_mask(const Tensor& index) { return index.dtype() <= DType::UInt8; }
+
+int axes_used(const Subscript& subscript) {
+  if (subscript.kind == Kind::Tensor) return is_mask(subscript.tensor) ? subscript.tensor.dim() : 1;
+  return subscript.kind == Kind::Integer || subscript.kind == Kind::Slice;
+}
+
+// What is left once integers, slices and new axes have been applied as views.
+struct Remainder {
+  Tensor view;
+  std::vector<std::pair<int, Tensor>> indices;  // the first axis that each one covers
+};
+
+Tensor apply_slice(const Tensor& x, int axis, const Subscript& range) {
+  PYDL_CHECK(Value, range.step > 0, "a slice's step must be positive, got ", range.step, "; use flip to reverse");
+  const int64_t size = x.size(axis);
+  const auto clip = [size](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size); };
+  const int64_t start = clip(range.start), stop = clip(range.stop);
+  const int64_t count = stop > start ? (stop - start - 1) / range.step + 1 : 0;
+  return count == size ? x : slice(x, axis, start, count, range.step);
+}
+
+Remainder apply_views(const Tensor& x, std::span<const Subscript> subscripts) {
+  int skipped = x.dim();
+  for (const Subscript& subscript : subscripts) skipped -= axes_used(subscript);
+  PYDL_CHECK(Index, skipped >= 0, "too many indices for a tensor of shape ", x.sizes());
+  Remainder rest{x};
+  int axis = 0;
+  for (const Subscript& subscript : subscripts) {
+    const Tensor& index = subscript.tensor;
+    if (subscript.kind == Kind::Integer) {
+      rest.view = select(rest.view, axis, subscript.start);
+    } else if (subscript.kind == Kind::Slice) {
+      rest.view = apply_slice(rest.view, axis++, subscript);
+    } else if (subscript.kind == Kind::NewAxis) {
+      rest.view = unsqueeze(rest.view, axis++);
+    } else if (subscript.kind == Kind::Ellipsis) {
+      axis += std::exchange(skipped, 0);
+    } else if (!is_mask(index)) {
+      PYDL_CHECK(Index, !is_floating(index.dtype()), "tensors used as indices must be integer or bool, got ",
+                 index.dtype());
+      if (is_host_scalar(index))
+        rest.view = select(rest.view, axis, item(index).integer);
+      else
+        rest.indices.emplace_back(axis++, index);
+    } else if (index.dim() == 0) {
+      rest.view = unsqueeze(rest.view, axis);
+      rest.indices.emplace_back(axis++, unsqueeze(index, 0));
+    } else {
+      PYDL_CHECK(Index, index.sizes() == rest.view.sizes().slice(axis, axis + index.dim()), "a mask of shape ",
+                 index.sizes(), " does not match a tensor of shape ", rest.view.sizes(), " from dim ", axis);
+      rest.indices.emplace_back(axis, index);
+      axis += index.dim();
+    }
+  }
+  return rest;
+}
+
+// The indices broadcast together. Their axes stand in place of the indexed ones if those are neighbours, else first.
+Selection selection_of(const Remainder& rest) {
+  Selection selection{"index", {}, Dims::filled(rest.view.dim(), 0), {}, true};
+  for (auto [axis, index] : rest.indices)
+    for (const Tensor& positions : is_mask(index) ? nonzero_positions(index) : std::vector{index}) {
+      selection.runs_along[axis++] = -1;
+      selection.indices.push_back(positions);
+    }
+  Dims common;
+  for (const Tensor& index : selection.indices) {
+    try {
+      common = broadcast_sizes("index", common, index.sizes());
+    } catch (const Error& error) {
+      throw Error(ErrorKind::Index, error.what());
+    }
+  }
+  const int first = rest.indices[0].first, count = static_cast<int>(selection.indices.size());
+  const int position = selection.runs_along.slice(first, first + count) == Dims::filled(count, -1) ? first : 0;
+  for (int d = 0; d < rest.view.dim(); ++d) {
+    if (d == position) selection.sizes.append(common);
+    if (selection.runs_along[d] < 0) continue;
+    selection.runs_along[d] = selection.sizes.size();
+    selection.sizes.push_back(rest.view.size(d));
+  }
+  for (Tensor& index : selection.indices)
+    for (int d = position + common.size(); d < selection.sizes.size(); ++d) index = unsqueeze(index, -1);
+  return selection;
+}
+
+// An assigned value may have extra leading axes of size 1.
+Tensor without_leading_ones(Tensor value, int ndim) {
+  while (value.dim() > ndim && value.size(0) == 1) value = squeeze(value, Dims{0});
+  return value;
+}
+
+}  // namespace
+
+Tensor get_item(const Tensor& x, std::span<const Subscript> subscripts) {
+  const Remainder rest = apply_views(x, subscripts);
+  if (!rest.indices.empty()) return take(rest.view, selection_of(rest));
+  return rest.view.is(x) ? view(x, x.sizes()) : rest.view;
+}
+
+void set_item(const Tensor& x, std::span<const Subscript> subscripts, const Tensor& value, bool accumulate) {
+  const Remainder rest = apply_views(x, subscripts);
+  if (rest.indices.empty()) {
+    const Tensor source = without_leading_ones(value, rest.view.dim());
+    accumulate ? map_(MapOp::Add, rest.view, source, 1) : copy_(rest.view, source);
+  } else if (auto [axis, mask] = rest.indices[0];
+             rest.indices.size() == 1 && is_mask(mask) && value.dim() == 0 && !accumulate) {
+    // This needs no count of the mask, which on a GPU would be a wait.
+    while (axis + mask.dim() < rest.view.dim()) mask = unsqueeze(mask, -1);
+    const bool shared = may_overlap(x, mask, false);
+    copy_(rest.view, masked_fill(rest.view, to(mask, DType::Bool, x.device(), MemoryFormat::Preserve, shared), value));
+  } else {
+    const Selection selection = selection_of(rest);
+    put_(rest.view, selection, without_leading_ones(value, selection.sizes.size()), accumulate);
+  }
+}
+
+}  // namespace pydl
