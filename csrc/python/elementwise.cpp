@@ -1,0 +1,176 @@
+// Elementwise functions, their in-place forms, and the operators.
+#include "ops/elementwise.h"
+
+#include "ops/derivatives.h"
+#include "ops/launch.h"
+#include "python/bind.h"
+
+namespace pydl::python {
+namespace {
+
+using Other = const Operand&;
+using Binary = std::function<Tensor(const Tensor&, const Tensor&)>;
+
+std::string in_place(const char* name) { return std::string(name) + "_"; }
+
+// The in-place form of an op that has no kernel of its own for it. The op may save its input for backward.
+Binary by_assignment(const char* name, const Binary& op) {
+  return [=](In self, In other) {
+    if (!tracks(TensorList{self, other})) return assign_result(name, self, op(self, other));
+    return assign_result(name, self, op(clone(self), may_overlap(self, other, false) ? clone(other) : other));
+  };
+}
+
+Binary mapped(MapOp op, double p = 0) {
+  return [=](In a, In b) { return map(op, a, b, p); };
+}
+
+Binary mapped_in_place(MapOp op, double p = 0) {
+  return [=](In a, In b) { return map_(op, a, b, p); };
+}
+
+// With is_operator, an operand of an unknown kind gives NotImplemented.
+void bind_operator(const std::string& name, const Binary& op) {
+  method(("__" + name + "__").c_str(), [op](In self, Other other) { return op(self, other); }, "self"_a, "other"_a,
+         py::is_operator());
+}
+
+void bind_operators(const std::string& name, const Binary& op, const Binary& op_in_place) {
+  bind_operator(name, op);
+  bind_operator("r" + name, [op](In self, In other) { return op(other, self); });
+  bind_operator("i" + name, op_in_place);
+}
+
+void bind_binary(py::module_& module, const char* name, const Binary& op, const Binary& op_in_place,
+                 const char* second = "other") {
+  both(module, name, [op](Other a, Other b) { return op(a, b); }, py::arg(second));
+  method(in_place(name).c_str(), [op_in_place](In a, Other b) { return op_in_place(a, b); }, "self"_a, py::arg(second));
+}
+
+void bind_unary(py::module_& module) {
+  using enum MapOp;
+  for (const MapOp op : {Neg, Abs,  Sign, Reciprocal, Sqrt, Rsqrt, Exp,  Expm1, Log,   Log1p, Log2,  Log10,   Sin, Cos,
+                         Tan, Asin, Acos, Atan,       Sinh, Cosh,  Tanh, Erf,   Floor, Ceil,  Trunc, Sigmoid, Relu}) {
+    both(module, rule_of(op).name, [op](In x) { return map(op, x); });
+    method(in_place(rule_of(op).name).c_str(), [op](In x) { return map_(op, x); }, "self"_a);
+  }
+  const auto round = [](In x, int decimals) {
+    if (decimals == 0 || !is_floating(x.dtype())) return map(Round, x);
+    const double scale = std::pow(10.0, std::abs(decimals));
+    return decimals > 0 ? map(Round, x * scale) / scale : map(Round, x / scale) * scale;
+  };
+  both(module, "round", round, py::kw_only(), "decimals"_a = 0);
+  method(
+      "round_", [round](In x, int decimals) { return copy_(x, round(x, decimals)); }, "self"_a, py::kw_only(),
+      "decimals"_a = 0);
+  both(module, "square", [](In x) { return map(Pow, x, Term(2)); });
+  method("square_", [](In x) { return map_(Pow, x, Term(2)); }, "self"_a);
+  const auto invert = [](In x) { return integer_map("bitwise_not", IntegerOp::Not, x); };
+  both(module, "bitwise_not", invert);
+  method("bitwise_not_", [invert](In x) { return copy_(x, invert(x)); }, "self"_a);
+  method("__invert__", invert, "self"_a);
+  method("__neg__", [](In x) { return -x; }, "self"_a);
+  method("__pos__", [](In x) { return x; }, "self"_a);
+  method("__abs__", [](In x) { return map(Abs, x); }, "self"_a);
+}
+
+Tensor divide(In a, In b, const std::optional<std::string>& rounding, bool in_place) {
+  if (rounding == "trunc") return in_place ? by_assignment("div_", trunc_divide)(a, b) : trunc_divide(a, b);
+  PYDL_CHECK(Value, !rounding || rounding == "floor", "div: rounding_mode must be None, \"trunc\" or \"floor\", got ",
+             *rounding);
+  return (in_place ? map_ : map)(rounding ? MapOp::FloorDivide : MapOp::Div, a, b, 0, 0);
+}
+
+void bind_arithmetic(py::module_& module) {
+  using enum MapOp;
+  for (const auto& [name, sign] : {std::pair("add", 1.0), std::pair("sub", -1.0)}) {
+    both(
+        module, name, [sign](Other a, Other b, double alpha) { return map(Add, a, b, sign * alpha); }, "other"_a,
+        py::kw_only(), "alpha"_a = 1);
+    method(
+        in_place(name).c_str(), [sign](In a, Other b, double alpha) { return map_(Add, a, b, sign * alpha); }, "self"_a,
+        "other"_a, py::kw_only(), "alpha"_a = 1);
+    bind_operators(name, mapped(Add, sign), mapped_in_place(Add, sign));
+  }
+  using Rounding = const std::optional<std::string>&;
+  both(
+      module, "div", [](Other a, Other b, Rounding mode) { return divide(a, b, mode, false); }, "other"_a,
+      py::kw_only(), "rounding_mode"_a = py::none());
+  method(
+      "div_", [](In a, Other b, Rounding mode) { return divide(a, b, mode, true); }, "self"_a, "other"_a, py::kw_only(),
+      "rounding_mode"_a = py::none());
+  for (const MapOp op : {Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2})
+    bind_binary(module, rule_of(op).name, mapped(op), mapped_in_place(op), op == Pow ? "exponent" : "other");
+  for (const auto& [name, op] :
+       {std::pair("mul", Mul), {"truediv", Div}, {"floordiv", FloorDivide}, {"mod", Remainder}, {"pow", Pow}})
+    bind_operators(name, mapped(op), mapped_in_place(op));
+}
+
+void bind_bitwise(py::module_& module) {
+  using enum IntegerOp;
+  for (const auto& [name, symbol, op] : {std::tuple("bitwise_and", "and", And),
+                                         {"bitwise_or", "or", Or},
+                                         {"bitwise_xor", "xor", Xor},
+                                         {"bitwise_left_shift", "lshift", ShiftLeft},
+                                         {"bitwise_right_shift", "rshift", ShiftRight}}) {
+    const Binary apply = [name = name, op = op](In a, In b) { return integer_map(name, op, a, b); };
+    bind_binary(module, name, apply, by_assignment(name, apply));
+    bind_operators(symbol, apply, by_assignment(name, apply));
+  }
+}
+
+void bind_comparisons(py::module_& module) {
+  using enum CompareOp;
+  for (const auto& [name, op, swapped] : {std::tuple("eq", Equal, false),
+                                          {"ne", NotEqual, false},
+                                          {"lt", Less, false},
+                                          {"le", LessEqual, false},
+                                          {"gt", Less, true},
+                                          {"ge", LessEqual, true}}) {
+    const Binary apply = [op = op, swapped = swapped](In a, In b) {
+      return swapped ? compare(op, b, a) : compare(op, a, b);
+    };
+    bind_binary(module, name, apply, by_assignment(name, apply));
+    bind_operator(name, apply);
+  }
+}
+
+void bind_choices(py::module_& module) {
+  using Bound = const std::optional<Operand>&;
+  const auto clamped = [](In x, Bound low, Bound high) {
+    return clamp(x, low.value_or(Tensor()), high.value_or(Tensor()));
+  };
+  both(module, "clamp", clamped, "min"_a = py::none(), "max"_a = py::none());
+  method(
+      "clamp_",
+      [clamped](In x, Bound low, Bound high) {
+        return assign_result("clamp_", x, clamped(tracks({&x, 1}) ? clone(x) : x, low, high));
+      },
+      "self"_a, "min"_a = py::none(), "max"_a = py::none());
+  both(
+      module, "masked_fill", [](In x, In mask, Other value) { return masked_fill(x, mask, value); }, "mask"_a,
+      "value"_a);
+  method(
+      "masked_fill_",
+      [](In x, In mask, Other value) { return assign_result("masked_fill_", x, masked_fill(x, mask, value)); },
+      "self"_a, "mask"_a, "value"_a);
+  function(
+      module, "where", [](In condition, Other a, Other b) { return where(condition, a, b); }, "condition"_a, "input"_a,
+      "other"_a);
+  function(module, "result_type", [](Other a, Other b) { return result_type(a, b); }, "tensor"_a, "other"_a);
+  function(module, "broadcast_shapes", [](const py::args& shapes) {
+    Dims sizes;
+    for (const py::handle shape : shapes)
+      sizes =
+          broadcast_sizes("broadcast_shapes", sizes, load_sizes("broadcast_shapes", py::tuple(py::make_tuple(shape))));
+    return Shape{sizes};
+  });
+}
+
+}  // namespace
+
+void bind_elementwise(py::module_& module) {
+  for (const auto bind : {bind_unary, bind_arithmetic, bind_bitwise, bind_comparisons, bind_choices}) bind(module);
+}
+
+}  // namespace pydl::python

@@ -1,0 +1,70 @@
+// The extension module pydl._C.
+#include "core/thread_pool.h"
+#include "cpu/dispatch.h"
+#include "python/bind.h"
+
+namespace pydl::python {
+namespace {
+
+py::handle error_types[static_cast<int>(ErrorKind::NotImplemented) + 1];
+
+void bind_errors(py::module_& module) {
+  const auto define = [&](ErrorKind kind, const char* name, PyObject* base) {
+    const py::tuple bases = py::make_tuple(py::handle(base), py::handle(PyExc_RuntimeError));
+    const py::handle type = PyErr_NewException((std::string("pydl._C.") + name).c_str(), bases.ptr(), nullptr);
+    add_public(module, name, error_types[static_cast<int>(kind)] = type);
+  };
+  define(ErrorKind::Value, "InvalidValueError", PyExc_ValueError);
+  define(ErrorKind::Type, "InvalidTypeError", PyExc_TypeError);
+  define(ErrorKind::Index, "InvalidIndexError", PyExc_IndexError);
+  define(ErrorKind::Memory, "OutOfMemoryError", PyExc_MemoryError);
+  error_types[static_cast<int>(ErrorKind::Runtime)] = PyExc_RuntimeError;
+  error_types[static_cast<int>(ErrorKind::NotImplemented)] = PyExc_NotImplementedError;
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      py::set_error(error_types[static_cast<int>(error.kind)], error.what());
+    }
+  });
+}
+
+py::handle tensor_class() { return reinterpret_cast<PyObject*>(tensor_type); }
+
+}  // namespace
+
+void add_method(const char* name, const py::cpp_function& function) {
+  tensor_class().attr(name) = py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
+}
+
+void add_public(py::module_& module, const char* name, const py::handle& object) {
+  module.attr(name) = object;
+  if (name[0] != '_') module.attr("__all__").attr("append")(name);
+}
+
+void property(const char* name, const py::cpp_function& get, const py::object& set) {
+  tensor_class().attr(name) = py::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(get, set, py::none(), "");
+}
+
+}  // namespace pydl::python
+
+PYBIND11_MODULE(_C, module) {
+  using namespace pydl::python;
+  module.doc() = "The tensors, autograd and kernels of pydl.";
+  module.attr("__all__") = py::list();
+  pydl::cpu::install();
+  pydl::set_interpreter_hooks({
+      .unlock = []() -> void* { return PyEval_SaveThread(); },
+      .relock = [](void* state) { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); },
+      .check_signals =
+          [] {
+            if (PyErr_CheckSignals()) throw py::error_already_set();
+          },
+  });
+  bind_errors(module);
+  create_tensor_type(module);
+  add_public(module, "Tensor", module.attr("Tensor"));
+  for (const auto bind : {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange,
+                          bind_elementwise, bind_reductions, bind_views, bind_indexing, bind_nn})
+    bind(module);
+}
