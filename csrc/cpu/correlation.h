@@ -1,0 +1,82 @@
+// The one problem that a convolution and both of its gradients come down to, and the algorithms that solve it.
+#pragma once
+
+#include "cpu/microkernel.h"
+
+namespace pydl::cpu::PYDL_COPY {
+
+// Windows that slide over a channels-last image. The padding may be negative, and there may be no taps.
+struct Correlation {
+  int64_t batch, groups;
+  int64_t inputs, outputs;  // channels of one group
+  Window rows, columns;
+  const real* image;  // [batch, rows.input, columns.input, groups * inputs]
+
+  PYDL_INLINE int64_t taps() const { return rows.kernel * columns.kernel; }
+  PYDL_INLINE int64_t pixels() const { return batch * rows.output * columns.output; }
+  PYDL_INLINE const real* pixel(int64_t n, int64_t row, int64_t column) const {
+    return image + ((n * rows.input + row) * columns.input + column) * groups * inputs;
+  }
+  PYDL_INLINE double multiply_adds() const {
+    return static_cast<double>(pixels()) * groups * (taps() * inputs + 4) * round_up(outputs, kLanes);
+  }
+};
+
+// The weights, as they lie in the user's tensor: each pair of channels has `stored_taps` neighbouring values, of
+// which the correlation's tap (r, c) is number first + r * row_step + c * column_step.
+struct Filters {
+  const real* data;
+  int64_t input_stride, output_stride, stored_taps;
+  int64_t first, row_step, column_step;
+
+  // Calls use(r, c, weights) for each tap of one input channel, with `lanes` output channels in a vector.
+  template <class Use>
+  PYDL_INLINE void for_taps(const Correlation& job, int64_t group, int64_t input, int64_t output, int64_t lanes,
+                            const Use& use) const {
+    const real* from =
+        data + group * job.inputs * job.outputs * stored_taps + input * input_stride + output * output_stride;
+    Vec square[kLanes];
+    int64_t loaded = -1;
+    for (int64_t r = 0; r < job.rows.kernel; ++r)
+      for (int64_t c = 0; c < job.columns.kernel; ++c) {
+        const int64_t tap = first + r * row_step + c * column_step, start = tap / kLanes * kLanes;
+        if (start != loaded)
+          load_transposed(from + start, output_stride, lanes, lesser(kLanes, stored_taps - start), square);
+        loaded = start;
+        use(r, c, square[tap - start]);
+      }
+  }
+};
+
+// Where the result goes. A pixel has groups * outputs neighbouring values.
+struct Destination {
+  real* data;
+  int64_t image_stride, row_stride, column_stride;
+  const real* bias;
+
+  PYDL_INLINE int64_t at(int64_t n, int64_t row, int64_t column) const {
+    return n * image_stride + row * row_stride + column * column_stride;
+  }
+};
+
+// The weight gradient as `count` partial sums, each [taps, inputs, groups * outputs].
+struct PartialSums {
+  real* data;
+  int64_t count, size;
+
+  PYDL_INLINE real* operator[](int64_t part) const { return data + part * size; }
+};
+
+// `dy` is contiguous: [batch, rows.output, columns.output, groups * outputs].
+struct Algorithm {
+  void (*correlate)(const Context&, const Correlation&, const Filters&, const Destination&);
+  // Into how many partial sums to cut the weight gradient, at most `threads`.
+  int64_t (*partial_sums)(const Correlation&, int threads);
+  void (*weight_gradient)(const Context&, const Correlation&, const real* dy, const PartialSums&);
+};
+
+extern const Algorithm direct, winograd, depthwise;
+
+bool winograd_wins(const Correlation& job);
+
+}  // namespace pydl::cpu::PYDL_COPY

@@ -1,0 +1,195 @@
+// The matrix product. C is cut into blocks that share nothing, so there are no barriers: each task packs the part of B
+// that it needs into its own cache, and reads A where it lies.
+#include "cpu/microkernel.h"
+
+namespace pydl::cpu::PYDL_COPY {
+namespace {
+
+constexpr int64_t kDepthBlock = 512;
+constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
+constexpr int64_t kFewRows = 4;                // up to here, dot products beat transposing B
+constexpr Nanoseconds kLongestTask = 1e8;
+
+struct View {
+  const real* data;
+  int64_t row_stride, column_stride;
+
+  PYDL_INLINE View from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+PYDL_INLINE View view_of(const Matrix& matrix, int64_t batch) {
+  return {static_cast<const real*>(matrix.data) + batch * matrix.batch_stride, matrix.row_stride, matrix.column_stride};
+}
+
+PYDL_INLINE Matrix transposed(const Matrix& m) { return {m.data, m.column_stride, m.row_stride, m.batch_stride}; }
+
+// Reading an operand costs about as much as this many multiply-adds for each of its elements.
+PYDL_INLINE Nanoseconds cost_of(const Gemm& g) {
+  return cost_of_products(static_cast<double>(g.batch) * g.k * (g.m + 4) * (g.n + kLanes / 2));
+}
+
+// sums[i][j] = row i of `few` times row j of `many`.
+template <int kFew, int kMany>
+void dot_products(View few, View many, int64_t depth, real (&sums)[kFewRows][4]) {
+  Vec partial[kFew][kMany];
+  for (auto& row : partial)
+    for (Vec& sum : row) sum = Vec(0);
+  for_vectors(depth, [&](int64_t k, int64_t lanes) PYDL_LAMBDA {
+#pragma GCC unroll 4
+    for (int j = 0; j < kMany; ++j) {
+      const Vec right = Vec::load(many.from(j, 0).data + k, lanes);
+#pragma GCC unroll 4
+      for (int i = 0; i < kFew; ++i)
+        partial[i][j] = fma(Vec::load(few.from(i, 0).data + k, lanes), right, partial[i][j]);
+    }
+  });
+  for (int i = 0; i < kFew; ++i)
+    for (int j = 0; j < kMany; ++j) sums[i][j] += reduce_sum(partial[i][j]);
+}
+
+// For a C with few rows or few columns, when both operands are contiguous along the inner axis.
+void multiply_by_dots(const Gemm& g, bool few_rows) {
+  using Kernel = void (*)(View, View, int64_t, real(&)[kFewRows][4]);
+  static constexpr Kernel kKernels[kFewRows][2] = {{dot_products<1, 1>, dot_products<1, 4>},
+                                                   {dot_products<2, 1>, dot_products<2, 4>},
+                                                   {dot_products<3, 1>, dot_products<3, 4>},
+                                                   {dot_products<4, 1>, dot_products<4, 4>}};
+  constexpr int64_t kSpan = 256 * kLanes;  // summed at a time, which bounds the rounding error
+  const Matrix few = few_rows ? g.a : transposed(g.b), many = few_rows ? transposed(g.b) : g.a;
+  const int64_t few_count = few_rows ? g.m : g.n, many_count = few_rows ? g.n : g.m, quads = ceil_div(many_count, 4);
+  const real* bias = static_cast<const real*>(g.bias);
+  parallel_for(g.batch * quads, cost_of(g), [&](int64_t begin, int64_t end) {
+    for (int64_t quad = begin; quad < end; ++quad) {
+      const int64_t batch = quad / quads, first = quad % quads * 4, width = first + 4 <= many_count ? 4 : 1;
+      for (int64_t at = first; at < lesser(first + 4, many_count); at += width) {
+        real sums[kFewRows][4] = {};
+        for (int64_t k = 0; k < g.k; k += kSpan)
+          kKernels[few_count - 1][width == 4](view_of(few, batch).from(0, k), view_of(many, batch).from(at, k),
+                                              lesser(kSpan, g.k - k), sums);
+        for (int64_t i = 0; i < few_count; ++i)
+          for (int64_t j = 0; j < width; ++j) {
+            const int64_t row = few_rows ? i : at + j, column = few_rows ? at + j : i;
+            real& out = static_cast<real*>(g.c)[(batch * g.m + row) * g.n + column];
+            out = sums[i][j] + (bias ? bias[column] : 0) + (g.accumulate ? out : 0);
+          }
+      }
+    }
+  });
+}
+
+// How the product is cut into tasks, and how each reads its operands.
+struct Plan {
+  Plan(const Gemm& g, int threads, Nanoseconds cost) {
+    const int64_t vectors = ceil_div(g.n, kLanes);
+    // A row-major B that is small, or is read only once or twice, is not worth packing.
+    const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
+    direct = g.b.column_stride == 1 && (small || g.m <= 2 * kTileRows);
+    const bool streams = direct && !small && g.n > 2 * kTileColumns;  // a few whole rows of B at a time
+    depth = streams ? 16 : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
+    const int64_t widest = greater(lesser(cache_budget() / depth, 2048) / kTileColumns, 1) * kTileVectors;
+    column_blocks = ceil_div(vectors, widest);
+
+    // Cutting the columns costs nothing, while cutting the rows has each part pack B again.
+    const int64_t wanted = ceil_div(threads, g.batch);
+    if (vectors >= round_up(column_blocks, wanted) * kTileVectors && g.m <= 8 * g.n)
+      column_blocks = round_up(column_blocks, wanted);
+    const int64_t blocks = g.batch * column_blocks;
+    int64_t parts =
+        blocks % threads == 0 || blocks >= 6 * threads ? 1 : ceil_div(lesser(threads, blocks) * threads, blocks);
+    parts = lesser(parts, threads);
+    if (g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16) depth_blocks = parts, parts = 1;
+    parts = greater(parts, static_cast<int64_t>(cost / static_cast<double>(blocks) / kLongestTask));
+    row_blocks = lesser(parts, ceil_div(g.m, kTileRows));
+    unit =
+        vectors % (column_blocks * kTileVectors) == 0 || vectors >= 8 * kTileVectors * threads ? kTileColumns : kLanes;
+    packed_size = Packing{depth, direct ? kTileColumns : ceil_div(ceil_div(g.n, unit), column_blocks) * unit}.size();
+    gathers = g.a.column_stride > kStripRows && g.k > 32 && (g.n > 2 * kTileColumns || g.a.column_stride % 128 == 0);
+    scratch_size = packed_size + (gathers ? depth * kStripRows : 0);
+  }
+
+  int64_t row_blocks, column_blocks, depth_blocks = 1;
+  int64_t unit;   // column blocks are multiples of it
+  int64_t depth;  // of one pass over a block
+  bool direct;    // B is read where it lies
+  bool gathers;   // A is transposed, with rows of its transpose far apart
+  int64_t packed_size, scratch_size;
+};
+
+// One pass, for which `p` has everything but A.
+void multiply_rows(Product p, View a, bool gathers, real* strip) {
+  if (!gathers) {
+    p.a = a.data, p.a_rows = {a.row_stride}, p.step = a.column_stride;
+    return multiply(p);
+  }
+  p.a = strip, p.a_rows = {1}, p.step = kStripRows;
+  for (int64_t row = 0, rows = p.rows; row < rows; row += kStripRows, p.c += kStripRows * p.c_rows.stride) {
+    p.rows = lesser(kStripRows, rows - row);
+    for (int64_t k = 0; k < p.depth; ++k)
+      for_vectors(p.rows, [&](int64_t i, int64_t lanes) PYDL_LAMBDA {
+        Vec::load(a.from(row + i, k).data, lanes).store(strip + k * kStripRows + i);
+      });
+    multiply(p);
+  }
+}
+
+void multiply_block(const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
+  const int64_t columns = p.columns;
+  // Of a B that is read where it lies, only a last panel with a partial vector is packed.
+  const int64_t in_place = !plan.direct ? 0 : columns % kLanes == 0 ? columns : columns / kTileColumns * kTileColumns;
+  for (int64_t first = 0; first < k; first += plan.depth, p.bias = nullptr, p.accumulate = true) {
+    p.depth = lesser(plan.depth, k - first);
+    Product part = p;
+    if ((part.columns = in_place)) {
+      part.b = {b.from(first, 0).data, b.row_stride, kTileColumns};
+      multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size);
+    }
+    if ((part.columns = columns - in_place)) {
+      part.b = pack({p.depth, part.columns}, b.from(first, in_place).data, b.row_stride, b.column_stride, scratch);
+      part.c += in_place;
+      if (part.bias) part.bias += in_place;
+      multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size);
+    }
+  }
+}
+
+}  // namespace
+
+template <>
+void Backend::run(const Context& context, const Gemm& g) {
+  const FlushDenormals flush;
+  if (g.a.column_stride == 1 && g.b.row_stride == 1 && lesser(g.m, g.n) <= kFewRows && g.k >= 2 * kLanes)
+    return multiply_by_dots(g, g.m <= g.n);
+  // A column of C is also a row, which fills the vectors.
+  if (g.n == 1 && g.m > 1 && !g.bias)
+    return run(context, Gemm{g.batch, 1, g.m, g.k, transposed(g.b), transposed(g.a), nullptr, g.c, g.accumulate});
+
+  const Nanoseconds cost = cost_of(g);
+  const int threads = threads_for(cost);
+  const Plan plan(g, threads, cost);
+  const int64_t size = g.batch * g.m * g.n, units = ceil_div(g.n, plan.unit), tiles = ceil_div(g.m, kTileRows);
+  const Scratch scratch(context, (threads * plan.scratch_size + (plan.depth_blocks - 1) * size) * sizeof(real));
+  real *c = static_cast<real*>(g.c), *partials = scratch.as<real>() + threads * plan.scratch_size;
+  const int64_t per_matrix = plan.column_blocks * plan.row_blocks * plan.depth_blocks;
+  parallel_tasks(g.batch * per_matrix, cost, threads, [&](int64_t task, int worker) {
+    const int64_t batch = task / per_matrix, slice = task % plan.depth_blocks,
+                  block = task % per_matrix / plan.depth_blocks;
+    const int64_t i = block / plan.column_blocks, j = block % plan.column_blocks;
+    const int64_t row = tiles * i / plan.row_blocks * kTileRows, column = units * j / plan.column_blocks * plan.unit;
+    const int64_t first = g.k * slice / plan.depth_blocks;
+    Product p{};
+    p.rows = lesser(tiles * (i + 1) / plan.row_blocks * kTileRows, g.m) - row;
+    p.columns = lesser(units * (j + 1) / plan.column_blocks * plan.unit, g.n) - column;
+    p.c = (slice ? partials + (slice - 1) * size : c) + (batch * g.m + row) * g.n + column;
+    p.c_rows = {g.n};
+    p.bias = g.bias && !slice ? static_cast<const real*>(g.bias) + column : nullptr;
+    p.accumulate = g.accumulate && !slice;
+    multiply_block(plan, p, view_of(g.a, batch).from(row, first), view_of(g.b, batch).from(first, column),
+                   g.k * (slice + 1) / plan.depth_blocks - first, scratch.as<real>() + worker * plan.scratch_size);
+  });
+  for (int64_t slice = 1; slice < plan.depth_blocks; ++slice)
+    for (int64_t i = 0; i < size; ++i) c[i] += partials[(slice - 1) * size + i];
+}
+
+}  // namespace pydl::cpu::PYDL_COPY
