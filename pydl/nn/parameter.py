@@ -23,6 +23,9 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         return _alias(cls, data, requires_grad)
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass  # Tensor's own would read these arguments as sizes
+
     def __repr__(self) -> str:
         return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
 
@@ -38,9 +41,8 @@ class Parameter(Tensor):
 class Buffer(Tensor):
     """Assigning `Buffer(data)` to a module's attribute is `register_buffer(name, data)`."""
 
-    persistent: bool
-
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
-        buffer = _alias(cls, data, False)
-        buffer.persistent = persistent
-        return buffer
+        return _alias(cls, data, False)
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        self.persistent = persistent

@@ -90,9 +90,9 @@ class _Tap(Function):
 
 def _tap(values: tuple[Any, ...], callback: Callable[[Gradients], Gradients]) -> tuple[Any, ...]:
     """`values`, arranged so that `callback` sees and may replace their gradients (None where there is none)."""
-    places = [place for place, value in enumerate(values) if _needs_gradient(value)]
-    if not places:
+    if not any(map(_needs_gradient, values)):
         return values
+    places = [place for place, value in enumerate(values) if isinstance(value, Tensor) and value.is_floating_point()]
     blanks = (None,) * len(values)
 
     def spread(base: tuple[Any, ...], items: tuple[Any, ...]) -> tuple[Any, ...]:
