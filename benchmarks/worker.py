@@ -1,6 +1,6 @@
 """One library's process. It answers pickled (method, arguments) on standard input with a pickled (ok, value)."""
 
-import importlib.util
+import importlib
 import multiprocessing
 import os
 import pickle
@@ -46,7 +46,7 @@ class Library:
         self._jobs: dict[str, Job] = {}
 
     def describe(self) -> dict[str, Any]:
-        cuda = getattr(self._lib, "cuda", None) if self._name != "pydl" or _has_module("pydl.cuda") else None
+        cuda = getattr(self._lib, "cuda", None)
         gpu = cuda.get_device_name() if cuda and cuda.is_available() else None
         return {"version": str(self._lib.__version__), "gpu": gpu}
 
@@ -126,10 +126,6 @@ class Library:
             run()
         synchronize()
         return (time.perf_counter() - start) / calls
-
-
-def _has_module(name: str) -> bool:
-    return importlib.util.find_spec(name) is not None
 
 
 def main(name: str, threads: str) -> None:

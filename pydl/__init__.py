@@ -32,10 +32,11 @@ int = _C.int32
 long = _C.int64
 newaxis = None
 
-_LAZY_MODULES = ("cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "utils", "vision")
+_LAZY_MODULES = ("accelerator", "cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "utils", "vision")
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"}
 
 if TYPE_CHECKING:
+    from pydl import accelerator as accelerator
     from pydl import cuda as cuda
     from pydl import linalg as linalg
     from pydl import metrics as metrics

@@ -1,7 +1,12 @@
 #include "core/tensor.h"
 
+#include <unordered_set>
+
 namespace pydl {
 namespace {
+
+// The GPU storages that were made with a stand-in. Never destroyed: tensors may outlive static objects.
+auto& movable = *new std::unordered_set<Storage*>;
 
 Tensor make(Ref<Storage> storage, const Dims& sizes, const Dims& strides, int64_t offset, DType dtype) {
   auto* impl = new TensorImpl;
@@ -117,10 +122,17 @@ Tensor with_stand_in(const Tensor& stand_in, void (*rearrange)(Storage&)) {
   Ref<Storage> storage = new_storage(stand_in.device(), stand_in.numel() * item_size(stand_in.dtype()));
   storage->stand_in = stand_in;
   storage->rearrange = rearrange;
+  if (!storage->device.is_cpu()) movable.insert(storage.get());
   return make(std::move(storage), stand_in.sizes(), contiguous_strides(stand_in.sizes()), 0, stand_in.dtype());
 }
 
+void rearrange_all(Device device) {
+  for (Storage* storage : movable)
+    if (storage->stand_in && storage->device == device) storage->rearrange(*storage);
+}
+
 void Storage::destroy(Storage* storage) {
+  if (storage->rearrange && !storage->device.is_cpu()) movable.erase(storage);
   if (storage->release)
     storage->release();
   else if (storage->data && storage->data != storage->number)

@@ -101,21 +101,40 @@ Tensor import_capsule(py::handle capsule) {
 
 using IntPair = std::pair<int32_t, int32_t>;
 
-py::object to_dlpack(In self, const py::object& /*stream*/, std::optional<IntPair> max_version,
+// DLPack's numbers for CUDA streams, beside their handles.
+constexpr intptr_t kNoWaiting = -1, kDefaultStream = 1;
+
+py::object to_dlpack(In self, std::optional<intptr_t> stream, std::optional<IntPair> max_version,
                      std::optional<IntPair> device, std::optional<bool> copy) {
   if (requires_grad(self)) throw py::buffer_error("cannot export a tensor that requires grad; use tensor.detach()");
   const bool moves = device && *device != dlpack_device(self);
   if (moves && (device->first != kDLCpu || copy == false))
     throw py::buffer_error("cannot export the tensor to that device; move it with .to() first");
   const Tensor x = moves ? to(self, self.dtype(), {}) : copy == true ? clone(self) : self;
+  if (!x.device().is_cpu() && stream != kNoWaiting) {
+    x.data();  // any rearranging must be queued first
+    const intptr_t handle = stream == kDefaultStream ? 0 : stream.value_or(0);
+    runtime(x.device().type).hand_over(x.device().index, reinterpret_cast<void*>(handle));
+  }
   if (max_version && max_version->first >= 1) return export_capsule<Versioned>(x);
   if (x.storage().read_only) throw py::buffer_error("read-only memory can be exported only with DLPack 1.0 or later");
   return export_capsule<Unversioned>(x);
 }
 
+// A producer on a GPU is told which stream must wait for it.
+py::object request_capsule(const py::object& source) {
+  py::dict options("max_version"_a = IntPair(1, 0));
+  const auto [type, index] = source.attr("__dlpack_device__")().cast<IntPair>();
+  if (type == kDLCuda) {
+    const Device device = resolve({DeviceType::Cuda, index});
+    const auto handle = reinterpret_cast<intptr_t>(runtime(device.type).context("from_dlpack", device).stream);
+    options["stream"] = handle ? handle : kDefaultStream;
+  }
+  return source.attr("__dlpack__")(**options);
+}
+
 Tensor from_dlpack(const py::object& source) {
-  const py::object capsule =
-      py::hasattr(source, "__dlpack__") ? source.attr("__dlpack__")("max_version"_a = IntPair(1, 0)) : source;
+  const py::object capsule = py::hasattr(source, "__dlpack__") ? request_capsule(source) : source;
   if (PyCapsule_IsValid(capsule.ptr(), Versioned::kName)) return import_capsule<Versioned>(capsule);
   PYDL_CHECK(Type, PyCapsule_IsValid(capsule.ptr(), Unversioned::kName),
              "from_dlpack: expected an object with __dlpack__ or an unused capsule, got ", type_name(source));

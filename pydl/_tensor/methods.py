@@ -43,6 +43,12 @@ def cuda(
 
 
 @method
+def record_stream(self: Tensor, stream: Any) -> None:
+    """Keeps this GPU tensor's memory from being reused before `stream`, which did not make it, is done with it."""
+    _C.cuda.record_stream(self, stream._native)
+
+
+@method
 def get_device(self: Tensor) -> int:
     """The GPU's index, or -1 on the CPU."""
     return (self.device.index or 0) if self.is_cuda else -1

@@ -5,7 +5,7 @@ from pydl.cuda._devices import Device, get_device_properties, index_of, is_avail
 
 
 def _figure(name: str, device: Device) -> int:
-    return _C.cuda.memory_figures(index_of(device))[name] if is_available() else 0
+    return getattr(_C.cuda.memory_figures(index_of(device)), name) if is_available() else 0
 
 
 def memory_allocated(device: Device = None) -> int:

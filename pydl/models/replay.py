@@ -23,7 +23,7 @@ class _Recording(NamedTuple):
 
 def can_replay(network: nn.Module) -> bool:
     """Whether a network is on a GPU and runs none of the user's Python, which a replay would leave out."""
-    return all(parameter.is_cuda for parameter in network.parameters()) and all(
+    return any(parameter.is_cuda for parameter in network.parameters()) and all(
         type(module).__module__.startswith("pydl.") and "forward" not in vars(module) and not module._call_hooks
         for module in network.modules()
     )

@@ -13,6 +13,7 @@ import pydl
 from pydl import Tensor, nn, optim
 from pydl.models.base import Record
 from pydl.models.progress import Progress
+from pydl.models.replay import Replayer, can_replay
 from pydl.models.seeding import Stream, seeded
 
 # Reading the loss makes a GPU drain its queue, so it is summed on the device and read after this many steps.
@@ -133,6 +134,8 @@ class Trainer:
         task.network.train()
         step = len(self.records) * task.steps_per_epoch
         batches = iter(task.batches(rng))
+        # Graphs last one epoch, because a callback may change the network between two.
+        take_step = Replayer(self.step) if can_replay(task.network) else self.step
         lr, total, count = 0.0, 0.0, 0
         while True:
             first, size = step, 0
@@ -142,7 +145,7 @@ class Trainer:
                 lr = task.lr * task.schedule((step + 0.5) / (task.epochs * task.steps_per_epoch))
                 self._lr.fill_(lr)
                 with pydl.enable_grad():
-                    window.add_(self.step(*batch.tensors), alpha=batch.size)
+                    window.add_(take_step(*batch.tensors), alpha=batch.size)
                 size += batch.size
                 step += 1
             if step == first:
