@@ -1,0 +1,69 @@
+"""The float32 vector functions, in units of the last place of the float64 result."""
+
+import numpy as np
+import pytest
+import torch
+
+import pydl
+
+pytestmark = pytest.mark.kernels
+
+TINY, HUGE = np.finfo(np.float32).smallest_subnormal, np.finfo(np.float32).max
+SPECIAL = np.array([0, 0.5, 1, 1.5, 2, 2.5, 3, 88.72, 88.73, 103.9, 2**23 + 1, TINY, HUGE, np.inf, np.nan], np.float32)
+SPECIAL = np.concatenate([SPECIAL, -SPECIAL])
+ULPS = {
+    **dict.fromkeys(["floor", "ceil", "round", "trunc", "abs", "neg"], 0),
+    **dict.fromkeys(["sqrt", "reciprocal"], 0.5),
+    **dict.fromkeys(["exp", "expm1", "log", "log1p", "erf", "sin", "cos", "rsqrt"], 2),
+    **dict.fromkeys(["log2", "log10", "tanh", "asin", "acos", "atan", "sinh", "cosh"], 3),
+    "tan": 4,
+}
+
+
+@pytest.fixture(scope="module")
+def inputs():
+    rng = np.random.default_rng(0)
+    any_bits = rng.integers(0, 2**32, 100_000, dtype=np.uint32).view(np.float32)
+    near_zeros_of_sine = np.arange(1, 700_000, 97) * (np.pi / 2)
+    usual = np.concatenate([rng.normal(0, 2, 50_000), rng.uniform(-110, 110, 20_000), near_zeros_of_sine])
+    return np.concatenate([SPECIAL, any_bits, usual.astype(np.float32)])
+
+
+def assert_within_ulps(actual, exact, ulps):
+    with np.errstate(all="ignore"):
+        rounded = exact.astype(np.float32)
+        error = np.abs(actual - exact) / np.maximum(np.ldexp(1.0, np.frexp(exact)[1] - 24) * (exact != 0), TINY)
+    finite, number = np.isfinite(rounded), ~np.isnan(rounded)
+    np.testing.assert_array_equal(actual[~finite], rounded[~finite])
+    np.testing.assert_array_equal(np.signbit(actual[number]), np.signbit(rounded[number]))
+    assert error[finite].max() <= ulps
+
+
+@pytest.mark.parametrize("name", ULPS)
+def test_function_is_accurate_over_the_whole_range(name, inputs):
+    exact = getattr(torch, name)(torch.from_numpy(inputs).double()).numpy()
+    assert_within_ulps(getattr(pydl, name)(pydl.from_numpy(inputs)).numpy(), exact, ULPS[name])
+
+
+def test_pow_is_accurate_over_the_whole_range(inputs):
+    rng = np.random.default_rng(1)
+    numbers = inputs[~np.isnan(inputs)]
+    exponents = np.concatenate([rng.permutation(numbers), rng.integers(-9, 10, len(numbers))])
+    base = np.concatenate([SPECIAL.repeat(len(SPECIAL)), numbers, numbers])
+    exponent = np.concatenate([np.tile(SPECIAL, len(SPECIAL)), exponents]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        exact = base.astype(np.float64) ** exponent.astype(np.float64)
+    assert_within_ulps(pydl.pow(pydl.from_numpy(base), pydl.from_numpy(exponent)).numpy(), exact, 1)
+
+
+def test_exact_results_are_exact():
+    powers = np.arange(-30, 31)
+    assert pydl.tensor(np.float32(10.0**powers)).log10().tolist() == powers.tolist()
+    assert pydl.tensor(np.float32(2.0**powers)).log2().tolist() == powers.tolist()
+    assert (pydl.arange(-200.0, 200.0) ** 3).tolist() == [n**3 for n in range(-200, 200)]
+
+
+@pytest.mark.parametrize("name", ["exp", "log1p", "tanh", "erf", "sin", "sigmoid"])
+def test_result_does_not_depend_on_the_position_in_a_vector(name, inputs):
+    function, x = getattr(pydl, name), pydl.from_numpy(inputs[::811].copy())
+    np.testing.assert_array_equal(function(x).numpy(), np.float32([function(element).item() for element in x]))
