@@ -1,14 +1,12 @@
 """Reading and writing by mask and by index."""
 
-from collections.abc import Sequence
-
 from pydl import _C
 from pydl._C import InvalidIndexError, InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Operand, axis, check_ndim, method, with_in_place
 from pydl._tensor.shapes import broadcast_tensors
 
 __all__ = [
-    "argwhere", "bucketize", "index_copy", "index_fill", "index_put", "isin", "masked_scatter", "masked_select", "take",
+    "argwhere", "bucketize", "index_copy", "index_fill", "isin", "masked_scatter", "masked_select", "take",
     "take_along_dim",
 ]  # fmt: skip
 
@@ -60,7 +58,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         return take(input, indices.flatten())
     if input.ndim != indices.ndim:
         raise InvalidValueError(
-            f"take_along_dim: input {tuple(input.shape)} and indices {tuple(indices.shape)} need the same number of axes"
+            f"take_along_dim: input {tuple(input.shape)} and indices {tuple(indices.shape)} differ in rank"
         )
     dim = axis("take_along_dim", dim, input.ndim)
     shape = list(_C.broadcast_shapes(*((*t.shape[:dim], 1, *t.shape[dim + 1 :]) for t in (input, indices))))
@@ -95,12 +93,6 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 @method
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return index_copy_(input.clone(), dim, index, source)
-
-
-@method
-def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
-    """A copy with `values` stored at, or added to, `input[indices]`."""
-    return input.clone().index_put_(indices, values, accumulate)
 
 
 @method

@@ -6,6 +6,7 @@ from typing import Any
 from pydl import _C
 from pydl._C import Tensor
 from pydl._tensor._common import Device, Operand, in_place, method
+from pydl._tensor.creation import as_tensor
 
 
 class RemovableHook:
@@ -90,6 +91,11 @@ def __contains__(self: Tensor, element: Operand) -> bool:
     return bool((self == element).any())
 
 
+@method
+def __array_wrap__(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+    return as_tensor(array)
+
+
 def _nbytes(self: Tensor) -> int:
     return self.numel() * self.element_size()
 
@@ -109,5 +115,5 @@ def _is_sparse(self: Tensor) -> bool:
 for _getter in (_nbytes, _itemsize, _is_cpu, _is_sparse):
     setattr(Tensor, _getter.__name__.removeprefix("_"), property(_getter))
 
-for _op in (_C.eq, _C.ne, _C.lt, _C.le, _C.gt, _C.ge, _C.cumsum, _C.cumprod):
+for _op in (_C.cumsum, _C.cumprod):
     method(in_place(_op))

@@ -8,16 +8,12 @@ from pydl._C import InvalidIndexError, InvalidTypeError, InvalidValueError, Tens
 from pydl._tensor._common import DType, Ints, Operand, along, axis, check_floating, check_ndim, method
 from pydl._tensor.pointwise import isnan, logaddexp
 from pydl._tensor.shapes import movedim
+from pydl._tuples import Indexed
 
 __all__ = [
     "aminmax", "argsort", "bincount", "count_nonzero", "cummax", "cummin", "diff", "histc", "kthvalue", "logcumsumexp",
     "median", "mode", "nanmean", "nansum", "quantile", "std_mean", "unique", "unique_consecutive", "var_mean",
 ]  # fmt: skip
-
-
-class _ValuesIndices(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 class _MinMax(NamedTuple):
@@ -68,9 +64,9 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
     return input.detach().sort(dim, descending).indices
 
 
-def _pick(input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> _ValuesIndices:
+def _pick(input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Indexed:
     values = input.gather(dim, indices)
-    return _ValuesIndices(values, indices) if keepdim else _ValuesIndices(values.squeeze(dim), indices.squeeze(dim))
+    return Indexed(values, indices) if keepdim else Indexed(values.squeeze(dim), indices.squeeze(dim))
 
 
 def _length(op: str, input: Tensor, dim: int) -> int:
@@ -86,7 +82,7 @@ def _in_sorted_position(input: Tensor, dim: int, position: int) -> Tensor:
 
 
 @method
-def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Indexed:
     """The k-th smallest element along `dim`, counting from 1, as the named pair (values, indices)."""
     length = _length("kthvalue", input, dim)
     if not 1 <= k <= length:
@@ -109,7 +105,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 @method
-def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Indexed:
     """The smallest of the most frequent elements along `dim`, as the named pair (values, indices)."""
     _length("mode", input, dim)
     ordered, order = (movedim(t, dim, -1) for t in input.detach().sort(dim))
@@ -149,7 +145,7 @@ def quantile(
     return result.reshape((*fractions.shape, *shape))
 
 
-def _running_extreme(op: str, input: Tensor, dim: int, largest: bool) -> _ValuesIndices:
+def _running_extreme(op: str, input: Tensor, dim: int, largest: bool) -> Indexed:
     """Each round lets every position see twice as far back."""
     dim = axis(op, dim, input.ndim)
     best = input.detach().clone(memory_format=_C.contiguous_format)
@@ -161,17 +157,17 @@ def _running_extreme(op: str, input: Tensor, dim: int, largest: bool) -> _Values
         for t in (best, indices):
             tail = t.narrow(dim, reach, length - reach)
             tail.copy_(_C.where(keep, tail, t.narrow(dim, 0, length - reach)))
-    return _ValuesIndices(input.gather(dim, indices), indices)
+    return Indexed(input.gather(dim, indices), indices)
 
 
 @method
-def cummax(input: Tensor, dim: int) -> Any:
+def cummax(input: Tensor, dim: int) -> Indexed:
     """The running maximum, as the named pair (values, indices)."""
     return _running_extreme("cummax", input, dim, True)
 
 
 @method
-def cummin(input: Tensor, dim: int) -> Any:
+def cummin(input: Tensor, dim: int) -> Indexed:
     """The running minimum, as the named pair (values, indices)."""
     return _running_extreme("cummin", input, dim, False)
 
