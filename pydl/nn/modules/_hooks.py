@@ -81,7 +81,9 @@ class _Tap(Function):
     def forward(ctx: Any, callback: Callable[[Gradients], Gradients], *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.callback = callback
         # Copies, so that a module may go on to change them in place.
-        return tuple(tensor.clone() for tensor in tensors)
+        copies = tuple(tensor.clone() for tensor in tensors)
+        ctx.mark_non_differentiable(*(copy for copy, old in zip(copies, tensors, strict=True) if not old.requires_grad))
+        return copies
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Gradients:
