@@ -55,8 +55,8 @@ def open_image(picture: Picture, size: tuple[int, int] | None = None) -> Image.I
     """A picture in mode L or RGB: upright, flattened onto white and, given a (height, width), resized to it."""
     with _opened(picture) as image:
         if size and image is not picture:
-            # JPEG decodes many times faster at a fraction of its size; twice the target keeps the result sharp.
-            image.draft(None, (2 * max(size), 2 * max(size)))
+            # JPEG decodes many times faster at a fraction of its size; four times the target keeps the result sharp.
+            image.draft(None, (4 * max(size), 4 * max(size)))
         upright = _eight_bit(ImageOps.exif_transpose(image) or image)
     return upright.resize(size[::-1], Image.Resampling.BILINEAR) if size else upright
 

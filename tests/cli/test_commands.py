@@ -70,7 +70,7 @@ def test_files_folders_and_standard_input_keep_their_order_and_text_stays_text(r
         ("image train idx -o idx", "folder"),
         ("image train idx -o model --checkpoint model", "would replace"),
         ("image train idx", "--output"),
-        ("image train idx -o model --epochs many", "many"),
+        ("image train idx -o model --epochs many", "--epochs"),
         ("image train idx -o model --hidden 1;2", "--hidden"),
         ("image train idx -o model --arch big", "arch must be"),
         ("image train idx -o model --device tpu", "tpu"),

@@ -120,7 +120,7 @@ class Architecture(NamedTuple):
 
 ARCHITECTURES = {
     "cnn": Architecture(_cnn, (128,), batch_norm=True, lr=5e-3),
-    "softmax": Architecture(_flat, (), lr=2e-3),
+    "softmax": Architecture(_flat, (), lr=1e-2),
     "mlp": Architecture(_flat, (200, 100, 60, 30)),
     "lenet": Architecture(_lenet, (120, 84), activation=nn.Tanh, lr=5e-3),
     "alexnet": Architecture(_alexnet, (512, 512), dropout=0.5, lr=1e-3),

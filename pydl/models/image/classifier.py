@@ -214,10 +214,10 @@ class ImageClassifier(NeuralModel):
         if batch_size == 1 and any(isinstance(layer, nn.BatchNorm1d) for layer in self._network.modules()):
             raise ValueError("this network's batch norm needs at least two images, and a batch_size of at least 2")
         return ImageTask(
-            Scorer(self._network, self._format, self._classes),
-            train,
-            valid,
-            augment.Augmentation.choose(
+            scorer=Scorer(self._network, self._format, self._classes),
+            train=train,
+            valid=valid,
+            augmentation=augment.Augmentation.choose(
                 self.augment, self._format.shape[1:], epochs, bool(design and design.convolutional)
             ),
             epochs=epochs,

@@ -149,7 +149,7 @@ class PixelFormat:
         else:
             if size is None:
                 sizes = sample_sizes(images)
-                usual = np.sort(sizes, axis=0)[len(sizes) // 2]
+                usual = sizes[np.lexsort((sizes[:, 1], sizes.prod(1)))[len(sizes) // 2]]
                 height, width = np.ceil(usual * min(usual.max(), _LONGEST_DEFAULT_SIDE) / usual.max())
                 size = int(height), int(width)
                 resizes = bool((sizes != size).any())

@@ -81,7 +81,7 @@ def compare(log_probabilities: Iterable[np.ndarray], truth: np.ndarray) -> tuple
     return np.concatenate(predicted), loss / int(np.count_nonzero(truth != UNKNOWN))
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ImageTask(Task):
     """Cross-entropy with label smoothing, on shuffled and augmented batches of one size."""
 
