@@ -6,10 +6,12 @@ import platform
 import shlex
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 # Past the last cache, more bytes do not change the rate.
 _LARGEST_BUFFER = 512 << 20
+_FREE_SHARE = 0.8
 
 
 class CpuLimits:
@@ -26,6 +28,16 @@ class CpuLimits:
     def flops(self) -> float:
         """Operations a second."""
         return max(self._probes.fma_rate(self._threads) for _ in range(5))
+
+    def is_busy(self) -> bool:
+        """Whether threads that only compute get clearly less than a core each."""
+
+        def share() -> float:
+            wall, used = time.perf_counter(), time.process_time()
+            self._probes.fma_rate(self._threads)
+            return (time.process_time() - used) / (time.perf_counter() - wall) / self._threads
+
+        return all(share() < _FREE_SHARE for _ in range(3))
 
     def bandwidth(self, size: float = _LARGEST_BUFFER) -> float:
         """Bytes a second, for data of `size` bytes."""

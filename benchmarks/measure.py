@@ -30,6 +30,7 @@ class Row:
     floor_ms: float = 0
     error: float = 0
     failure: str = ""
+    busy: bool = False  # other programs were using the cores
 
     def ms(self, contestant: str | None) -> float | None:
         return median(self.rounds[contestant]) if contestant in self.rounds else None
@@ -113,6 +114,7 @@ class Contest:
         for worker in self._workers.values():
             worker.call("release")
         if setting.device == "cpu":
+            row.busy = self.cpu.is_busy()
             flops, bandwidth = self.cpu_flops, self.cpu.bandwidth(row.cost.bytes)
         else:
             flops, bandwidth = self.gpu_limits(setting.tf32)

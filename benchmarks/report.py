@@ -27,7 +27,7 @@ def number(value: float | None) -> str:
     """Three significant digits, or all the whole ones."""
     if value is None:
         return "-"
-    return f"{value:,.0f}" if value >= 100 else np.format_float_positional(value, 3, False, False, trim="k")
+    return f"{value:,.0f}" if value >= 99.95 else np.format_float_positional(value, 3, False, False, trim="k")
 
 
 class Table(NamedTuple):
@@ -105,7 +105,9 @@ class Report:
 
     def _remarks(self) -> list[str]:
         failures = [f"FAILED {row.name} ({row.setting}): {row.failure}" for row in self.rows if row.failure]
-        return [*self.notes, *failures]
+        busy = ", ".join(row.name for row in self.rows if row.busy)
+        warnings = [f"WARNING: the threads did not have a core each, so distrust the times of {busy}."] if busy else []
+        return [*self.notes, *warnings, *failures]
 
     def _machine_line(self) -> str:
         return "; ".join(f"{name}: {value}" for name, value in self.machine.items())

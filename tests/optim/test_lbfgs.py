@@ -2,9 +2,10 @@ import io
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
 import pydl
-from tests.oracle import assert_close
+from tests.oracle import assert_close, to_pydl
 
 
 def rosenbrock(lib, **options):
@@ -39,6 +40,10 @@ def test_iterates_match_pytorch(options):
         assert_close(a, b)
         for counter in ("n_iter", "func_evals"):
             assert ours.state[a[0]][counter] == theirs.state[b[0]][counter]
+        # The curved valley multiplies rounding errors at every iteration, so each step starts from PyTorch's state.
+        ours.load_state_dict(tree_map_only(torch.Tensor, to_pydl, theirs.state_dict()))
+        for target, source in zip(a, b, strict=True):
+            target.detach().copy_(to_pydl(source.detach()))
 
 
 def test_it_reaches_the_minimum_and_resumes_from_a_file():

@@ -27,7 +27,7 @@ CASES = [
     ("AdamW", {"lr": 0.1, "weight_decay": 0.3, "amsgrad": True}),
 ]
 each_case = pytest.mark.parametrize(("name", "options"), CASES)
-SHAPES = [(), (37,), (3, 5), (2, 3, 4, 5), (0, 2)]
+SHAPES = [(), (37,), (3, 5), (2, 3, 4, 5), (1, 2)]
 
 
 def make_pair(name, options, device, dtype=torch.float32):
@@ -91,6 +91,14 @@ def test_resuming_from_a_file_gives_the_same_bits(name, options, device):
     second.load_state_dict(pydl.load(file, map_location="cpu"))
     step_together(first, second, 3)
     assert_close(parameters(second), parameters(first), rtol=0, atol=0)
+
+
+@each_case
+def test_a_parameter_without_elements_does_not_disturb_the_others(name, options, device):
+    ours = getattr(optim, name)([pydl.ones(0, 2, device=device), pydl.ones(3, device=device)], **options)
+    theirs = getattr(torch.optim, name)([torch.ones(0, 2), torch.ones(3)], **options)
+    step_together(ours, theirs, 3)
+    assert_close(parameters(ours), parameters(theirs))
 
 
 def loaded_copy(optimizer):
