@@ -138,3 +138,8 @@ def test_wrong_labels(loss):
 def test_bad_label_smoothing(target):
     with pytest.raises(ValueError, match="label_smoothing"):
         nn.CrossEntropyLoss(label_smoothing=1.5)(pydl.zeros(2, 3), pydl.tensor(target))
+
+
+def test_probabilities_of_the_wrong_shape():
+    with pytest.raises(ValueError, match=r"\(2, 3\), not \(2, 1\)"):
+        F.cross_entropy(pydl.zeros(2, 3), pydl.ones(2, 1))

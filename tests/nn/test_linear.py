@@ -45,12 +45,12 @@ def test_wrong_inputs():
     layer = nn.Linear(3, 5)
     with pytest.raises(ValueError, match=r"\(2, 4\)"):
         layer(pydl.ones(2, 4))
-    with pytest.raises(ValueError, match="bias"):
+    with pytest.raises(ValueError, match=r"\(4,\)"):
         F.linear(pydl.ones(2, 3), layer.weight, pydl.ones(4))
     for dtype in (pydl.int64, pydl.float64):
         with pytest.raises(TypeError, match=dtype.name):
             layer(pydl.ones(2, 3, dtype=dtype))
-    with pytest.raises(TypeError, match="list"):
+    with pytest.raises(TypeError, match="Tensor"):
         layer([1.0, 2.0, 3.0])
     with pytest.raises(TypeError, match="in_features"):
         nn.Linear(784 / 2, 5)

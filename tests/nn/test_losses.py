@@ -134,5 +134,7 @@ def test_wrong_arguments():
         F.binary_cross_entropy_with_logits(x, x, pos_weight=pydl.ones(3, 1))
     with pytest.raises(ValueError, match="delta"):
         F.huber_loss(x, x, delta=0)
+    with pytest.raises(TypeError, match="uint8"):
+        F.l1_loss(x.byte(), x.byte(), reduction="sum")
     with pytest.raises(TypeError, match="list"):
         F.l1_loss(x, [1.0, 1.0, 1.0])

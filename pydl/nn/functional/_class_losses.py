@@ -28,8 +28,13 @@ def cross_entropy(
     """
     if size_average is not None or reduce is not None:
         reduction = legacy_reduction(size_average, reduce, reduction)
-    if not (isinstance(target, Tensor) and target.is_floating_point() and target.shape == input.shape):
+    if not (isinstance(target, Tensor) and target.is_floating_point() and target.ndim == input.ndim):
         return _C.nn.cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing)
+    if target.shape != input.shape:
+        raise InvalidValueError(
+            "cross_entropy: a floating-point target holds probabilities, so it needs the shape of the logits, "
+            f"{tuple(input.shape)}, not {tuple(target.shape)}; labels must be integers, without the class axis"
+        )
     if ignore_index >= 0:
         raise InvalidValueError("cross_entropy: ignore_index needs labels as the target, not probabilities")
     if not 0 <= label_smoothing <= 1:

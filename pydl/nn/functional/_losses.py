@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from pydl import _C
-from pydl._C import InvalidValueError, Tensor
+from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._C.nn import logsigmoid
 from pydl.autograd import Function
 from pydl.nn.functional._reduction import check_target, legacy_reduction, reduced, weighted
@@ -24,6 +24,8 @@ __all__ = [
 
 def _error(op: str, input: Tensor, target: Tensor) -> Tensor:
     check_target(op, input, target)
+    if not input.is_floating_point() and not target.is_floating_point():  # a difference of pixels would wrap around
+        raise InvalidTypeError(f"{op}: input is {input.dtype.name}; convert it with .float()")
     return input - (target.to(input.dtype) if target.dtype == _C.bool else target)
 
 

@@ -57,7 +57,7 @@ class _ParameterContainer(_Container):
 
 class _List(_Container):
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._items.values())
+        return map(self.__dict__.__getitem__, self._items)
 
     def _name(self, index: int) -> str:
         index, count = operator.index(index), len(self)

@@ -234,7 +234,7 @@ class Module:
         `dtype` applies to floating-point tensors only, and `memory_format` to those of 4 axes.
         """
         if isinstance(device, Tensor):
-            device, dtype = device.device, device.dtype
+            dtype, device = device.dtype, device.device
         elif isinstance(device, _C.dtype):
             device, dtype = None, device
         if dtype is not None and not dtype.is_floating_point:

@@ -1,7 +1,7 @@
 """Pooling layers. Inputs are (N, C, ...), or one sample (C, ...). The stride defaults to the kernel's size."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from pydl._C import Tensor
 from pydl.nn import _checks
@@ -24,7 +24,7 @@ __all__ = [
 
 
 class _Window(Module):
-    _shown: Any = ("kernel_size", "stride", "padding")
+    _shown: ClassVar[tuple[str, ...]] = ("kernel_size", "stride", "padding")
 
     def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> None:
         super().__init__()
