@@ -136,7 +136,7 @@ def main(name: str, threads: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not mix with the answers.
     library = Library(name, int(threads))
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
             answer = True, getattr(library, method)(*arguments)

@@ -74,10 +74,12 @@ class Splitter:
         if isinstance(value, pydl.device):
             return {"device": str(value)}
         remedy = "only tensors, NumPy arrays, numbers, strings, bytes and containers of them can be saved"
-        if hasattr(value, "state_dict"):
-            remedy = "save its state_dict(), and give that to load_state_dict() of a new one after loading"
+        if isinstance(value, np.ndarray):
+            remedy = "save the fields of a structured array, or the data and mask of a masked one, as plain arrays"
+        elif hasattr(value, "state_dict"):
+            remedy = "files hold no code, so save its state_dict(), and give that to load_state_dict() of a new one"
         where = f" (at {path!r})" if path else ""
-        raise InvalidTypeError(f"save: cannot save a {type(value).__name__}{where}, as files hold no code: {remedy}")
+        raise InvalidTypeError(f"save: cannot save a {type(value).__name__}{where}: {remedy}")
 
     def _store(self, array: np.ndarray, path: str) -> str:
         name = path.encode(errors="replace").decode() or "value"

@@ -173,6 +173,8 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 def test_what_cannot_be_saved_says_why(tmp_path):
     with pytest.raises(TypeError, match=r"Linear.*state_dict\(\)"):
         saved(nn.Linear(1, 1))
+    with pytest.raises(TypeError, match="data and mask"):
+        saved(np.ma.array([1], mask=True))
     loop = []
     loop.append(loop)
     with pytest.raises(ValueError, match="contains itself"):

@@ -74,13 +74,8 @@ class _FusedOptimizer(Optimizer):
             elif option == "differentiable":
                 require(not value, option, "False (pydl does not differentiate through a step)")
 
-    def _check_saved_options(self, group: Group) -> None:
-        if missing := sorted(self.defaults.keys() - group.keys() - _OPTIONAL):
-            raise InvalidValueError(
-                f"{type(self).__name__}.load_state_dict: the saved options lack {missing}, "
-                "so they come from another kind of optimiser"
-            )
-        self._check_options(self.defaults | group)
+    def _required_options(self) -> set[str]:
+        return self.defaults.keys() - _OPTIONAL
 
     def _adopt_state(self, state: dict[str, Any], parameter: Tensor, position: int) -> None:
         for name, value in list(state.items()):

@@ -61,6 +61,14 @@ class LBFGS(Optimizer):
             if not group[option] >= least:
                 raise InvalidValueError(f"LBFGS: {option} must be at least {least}, not {group[option]!r}")
 
+    def _required_options(self) -> set[str]:
+        return set(self.defaults)
+
+    def _adopt_state(self, state: dict[str, Any], parameter: Tensor, position: int) -> None:
+        size = sum(item.numel() for item in self.param_groups[0]["params"])
+        if "d" in state and len(state["d"]) != size:
+            raise InvalidValueError(f"LBFGS.load_state_dict: the state is for {len(state['d'])} numbers, not {size}")
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Iterate, and return the loss from before the first iteration."""
         if closure is None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
@@ -10,9 +11,13 @@ Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
 
+def _is_number_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and value.ndim == 0
+
+
 def set_option(group: Group, name: str, value: Any) -> None:
     """Set an option of a group. One that is a tensor is filled in place, as a captured graph holds its address."""
-    if isinstance(group.get(name), Tensor):
+    if _is_number_tensor(group.get(name)):
         group[name].detach().fill_(float(value))
     else:
         group[name] = value
@@ -39,7 +44,7 @@ class Optimizer:
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
-        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.state: defaultdict[Any, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
         if isinstance(params, Tensor | dict | set) or not isinstance(params, Iterable):
             raise InvalidTypeError(
@@ -100,7 +105,8 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The options and state, with parameters replaced by their positions. The tensors are not copied."""
-        state = {}
+        # A subclass may keep state that belongs to no parameter under a name.
+        state: dict[Any, Any] = {key: value for key, value in self.state.items() if isinstance(key, str)}
         groups = []
         count = 0
         for group in self.param_groups:
@@ -123,9 +129,11 @@ class Optimizer:
         if saved_sizes != sizes:
             raise InvalidValueError(f"{name}: the saved groups have {saved_sizes} parameters, but these have {sizes}")
 
-        state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        named = {key: deepcopy(value) for key, value in state_dict["state"].items() if isinstance(key, str)}
+        state: defaultdict[Any, Any] = defaultdict(dict, named)
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
-            self._check_saved_options(saved)
+            if missing := sorted(self._required_options() - saved.keys()):
+                raise InvalidValueError(f"{name}: the saved options lack {missing}: it is another kind of optimiser's")
             for parameter, position in zip(group["params"], saved["params"], strict=True):
                 if position in state_dict["state"]:
                     state[parameter] = _restored(state_dict["state"][position], parameter)
@@ -134,13 +142,14 @@ class Optimizer:
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
             for key, value in saved.items():
                 if key != "params":
-                    set_option(group, key, value.item() if isinstance(value, Tensor) and value.ndim == 0 else value)
+                    set_option(group, key, value.item() if _is_number_tensor(value) else value)
 
     def _check_options(self, group: Group) -> None:
         """Raise if the options of a new group are out of range."""
 
-    def _check_saved_options(self, group: Group) -> None:
-        """Raise if a saved group cannot be this optimiser's."""
+    def _required_options(self) -> set[str]:
+        """The options that a saved group has if it is this kind of optimiser's."""
+        return set()
 
     def _adopt_state(self, state: dict[str, Any], parameter: Tensor, position: int) -> None:
         """Check the loaded state of one parameter, and adjust it in place."""

@@ -77,7 +77,12 @@ def test_the_search_backs_out_of_nan(device):
 
 
 def test_misuse_is_named():
-    optimizer, _, _ = rosenbrock(pydl)
+    optimizer, closure, params = rosenbrock(pydl, max_iter=1)
+    optimizer.step(closure)
+    with pytest.raises(ValueError, match="8 numbers, not 3"):
+        pydl.optim.LBFGS([pydl.ones(1) for _ in params]).load_state_dict(optimizer.state_dict())
+    with pytest.raises(ValueError, match="another kind"):
+        optimizer.load_state_dict(pydl.optim.SGD(params).state_dict())
     with pytest.raises(TypeError, match="needs a closure"):
         optimizer.step()
     with pytest.raises(TypeError, match="must return the loss"):

@@ -177,6 +177,7 @@ def test_a_users_subclass():
 
             @lib.no_grad()
             def step(self):
+                self.state["all"]["calls"] = self.state["all"].get("calls", 0) + 1
                 for group in self.param_groups:
                     for parameter in (p for p in group["params"] if p.grad is not None):
                         state = self.state[parameter]

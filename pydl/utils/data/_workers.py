@@ -51,6 +51,7 @@ def _send_all(answers: "queue.SimpleQueue[bytes]", pipe: Connection) -> None:
 def _serve(pipe: Connection, recipe: Recipe, worker: int, count: int, seed: int, init_fn: Any) -> None:
     """A worker's life. A task is (epoch, index), or None to stop."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller answers Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # An inherited handler might write the caller's checkpoint.
     pydl.set_num_threads(1)
     pydl.manual_seed(seed)
     random.seed(seed)
