@@ -100,11 +100,9 @@ def _measure(contest: Contest, options: argparse.Namespace, workloads: list[Work
         report.import_seconds = {
             name: import_seconds(name, options.threads, min(options.rounds, 3)) for name in ("pydl", "torch")
         }
-        report.peak_bytes = {
-            f"{workload.name} ({setting})": contest.peak_memory(workload, setting)
-            for workload, setting in plan
-            if workload.family == "step" and setting == Setting(setting.device) and sys.platform == "linux"
-        }
+        steps = [(w, setting) for w, setting in plan if w.family == "step" and setting == Setting(setting.device)]
+        if steps and sys.platform == "linux":
+            report.peak_bytes = contest.peak_memory(steps)
     for index, (workload, setting) in enumerate(plan, 1):
         row = contest.run(workload, setting, options.rounds)
         report.rows.append(row)

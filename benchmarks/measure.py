@@ -1,5 +1,6 @@
 """The method: check each library's result against PyTorch's, then let the libraries take turns."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
 from statistics import median
@@ -73,7 +74,7 @@ def import_seconds(library: str, threads: int, rounds: int) -> float:
 
 class Contest:
     def __init__(self, workers: dict[str, Worker], threads: int) -> None:
-        self._workers = workers
+        self._workers, self._threads = workers, threads
         self.cpu = CpuLimits(threads)
         self.libraries: dict[str, dict[str, Any]] = {name: worker.call("describe") for name, worker in workers.items()}
         self.cpu_flops = self.cpu.flops()
@@ -139,11 +140,19 @@ class Contest:
             if error > tolerance:
                 raise WorkerError(f"{name} differs from PyTorch by {error:.2g}, more than the {tolerance:.2g} allowed")
 
-    def peak_memory(self, workload: Workload, setting: Setting) -> dict[str, int]:
-        """Bytes, by contestant. For the CPU, this must come before any `run`."""
-        contestants = self._contestants(workload, setting)
-        contestants.pop(NOT_A_PEER, None)
-        return {
-            name: worker.call("peak_memory", workload, setting, variant)
-            for name, (worker, variant) in contestants.items()
-        }
+    def peak_memory(self, plan: list[tuple[Workload, Setting]]) -> dict[str, dict[str, int]]:
+        """Bytes, by workload and contestant."""
+        peaks: dict[str, dict[str, int]] = {}
+        with ExitStack() as stack:
+            # On the CPU each step runs in a fork, which neither a thread pool nor CUDA in its parent would survive.
+            fresh = {
+                library: stack.enter_context(Worker(library, self._threads, CUDA_VISIBLE_DEVICES=""))
+                for library in ("pydl", "torch")
+            }
+            for workload, setting in plan:
+                entry = peaks[f"{workload.name} ({setting})"] = {}
+                for name, (worker, variant) in self._contestants(workload, setting).items():
+                    if name != NOT_A_PEER:
+                        process = fresh[worker.library] if setting.device == "cpu" else worker
+                        entry[name] = process.call("peak_memory", workload, setting, variant)
+        return peaks

@@ -18,10 +18,10 @@ class WorkerError(Exception):
     """A library raised, or its process ended."""
 
 
-def python(threads: int, *arguments: str) -> "subprocess.Popen[bytes]":
+def python(threads: int, *arguments: str, **variables: str) -> "subprocess.Popen[bytes]":
     """Start Python, with pipes for its input and output, in the environment that all libraries share."""
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads))
+    environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) | variables
     pipe = subprocess.PIPE
     return subprocess.Popen([sys.executable, *arguments], stdin=pipe, stdout=pipe, env=environment, cwd=_ROOT)
 
@@ -29,9 +29,9 @@ def python(threads: int, *arguments: str) -> "subprocess.Popen[bytes]":
 class Worker:
     """A library in a process of its own, which is stopped between calls so that its spinning threads take no time."""
 
-    def __init__(self, library: str, threads: int) -> None:
+    def __init__(self, library: str, threads: int, **variables: str) -> None:
         self.library = library
-        self._process = python(threads, "-m", "benchmarks.worker", library, str(threads))
+        self._process = python(threads, "-m", "benchmarks.worker", library, str(threads), **variables)
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of `benchmarks.worker.Library`."""

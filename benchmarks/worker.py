@@ -48,6 +48,8 @@ class Library:
     def describe(self) -> dict[str, Any]:
         cuda = getattr(self._lib, "cuda", None) if self._name != "pydl" or _has_module("pydl.cuda") else None
         gpu = cuda.get_device_name() if cuda and cuda.is_available() else None
+        if gpu and gpu.startswith("Emulated"):  # The tests' stand-in says nothing about speed.
+            gpu = None
         return {"version": str(self._lib.__version__), "gpu": gpu}
 
     def prepare(self, workload: Workload, setting: Setting, variant: str) -> list[np.ndarray]:
