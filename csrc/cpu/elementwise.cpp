@@ -1,5 +1,6 @@
 // Map. Each op has one small function for rectangles whose rows are contiguous or constant; one driver feeds
 // them all, and brings any other strides into that form through buffers on the stack.
+#include "cpu/exports.h"
 #include "cpu/simd/math.h"
 #include "cpu/walk.h"
 #include "kernels/elementwise_formulas.h"
@@ -49,13 +50,13 @@ Nanoseconds cost_per_element(MapOp op) {
   constexpr Nanoseconds kLibrary = 8;
   // clang-format off
   switch (op) {
-    case Asin: case Acos: case Atan: case Sinh: case Cosh: case Fmod: case Remainder: case FloorDivide: case Atan2:
+    case Atan2:
       return kLibrary;
     case Exp: case Expm1: case Log: case Log2: case Log10: case Tanh: case Sigmoid: case Elu: case GeluTanh:
     case Silu: case EluGrad: case GeluTanhGrad: case SiluGrad:
       return kSingle ? 4.0 / kLanes : kLibrary;
     case Log1p: case Sin: case Cos: case Tan: case Erf: case LogSigmoid: case Gelu: case Softplus: case Pow:
-    case GeluGrad:
+    case GeluGrad: case Asin: case Acos: case Atan: case Sinh: case Cosh: case Fmod: case Remainder: case FloorDivide:
       return kSingle ? 10.0 / kLanes : kLibrary;
     default:
       return 0.05 + 0.4 / kLanes;
@@ -65,29 +66,32 @@ Nanoseconds cost_per_element(MapOp op) {
 
 bool is_direct(const Strided& input) { return input.step == 0 || input.step == 1; }
 
-// Goes down narrow strips, so that a transposed operand's cache lines are used up before they are evicted.
+void copy_rectangle(const Strided& to, const Strided& from, int64_t width, int64_t height) {
+  if (to.step == 1 && from.pitch == 1) return transpose_tile({from.data, to.data, from.step, to.pitch, width, height});
+  for (int64_t row = 0; row < height; ++row)
+    for (int64_t i = 0; i < width; ++i)
+      to.data[row * to.pitch + i * to.step] = from.data[row * from.pitch + i * from.step];
+}
+
+// Works in tiles that are high enough to use up the cache lines of a transposed operand.
 void map_staged(MapRectangle function, const Rectangle& whole) {
-  constexpr int64_t kStrip = 256;
-  alignas(Vec) real buffers[3][kStrip];
-  for (int64_t column = 0; column < whole.width; column += kStrip) {
-    const int64_t width = lesser(kStrip, whole.width - column);
-    for (int64_t row = 0; row < whole.height; ++row) {
-      const auto start = [&](const Strided& operand) {
-        return operand.data + row * operand.pitch + column * operand.step;
+  constexpr int64_t kWidth = 128, kHeight = 64 / sizeof(real);
+  alignas(Vec) real buffers[3][kHeight * kWidth];
+  for (int64_t row = 0; row < whole.height; row += kHeight)
+    for (int64_t column = 0; column < whole.width; column += kWidth) {
+      const int64_t width = lesser(kWidth, whole.width - column), height = lesser(kHeight, whole.height - row);
+      const auto tile = [&](const Strided& operand) {
+        return Strided{operand.data + row * operand.pitch + column * operand.step, operand.step, operand.pitch};
       };
-      const auto stage = [&](const Strided& input, real* buffer) -> Strided {
-        real* from = start(input);
-        if (is_direct(input)) return {from, input.step, 0};
-        for (int64_t i = 0; i < width; ++i) buffer[i] = from[i * input.step];
-        return {buffer, 1, 0};
+      const auto stage = [&](const Strided& input, real* buffer) {
+        if (is_direct(input)) return tile(input);
+        copy_rectangle({buffer, 1, kWidth}, tile(input), width, height);
+        return Strided{buffer, 1, kWidth};
       };
-      real* to = start(whole.out);
-      const Strided out{whole.out.step == 1 ? to : buffers[0], 1, 0};
-      function({out, stage(whole.a, buffers[1]), stage(whole.b, buffers[2]), width, 1, whole.p, whole.q});
-      if (whole.out.step != 1)
-        for (int64_t i = 0; i < width; ++i) to[i * whole.out.step] = buffers[0][i];
+      const Strided out = whole.out.step == 1 ? tile(whole.out) : Strided{buffers[0], 1, kWidth};
+      function({out, stage(whole.a, buffers[1]), stage(whole.b, buffers[2]), width, height, whole.p, whole.q});
+      if (whole.out.step != 1) copy_rectangle(tile(whole.out), out, width, height);
     }
-  }
 }
 
 // The op that raises to a constant power more cheaply than Pow does, if there is one. Mul squares.

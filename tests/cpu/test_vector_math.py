@@ -45,15 +45,16 @@ def test_function_is_accurate_over_the_whole_range(name, inputs):
     assert_within_ulps(getattr(pydl, name)(pydl.from_numpy(inputs)).numpy(), exact, ULPS[name])
 
 
-def test_pow_is_accurate_over_the_whole_range(inputs):
+@pytest.mark.parametrize(("name", "oracle", "ulps"), [("pow", np.power, 1), ("fmod", np.fmod, 0)])
+def test_binary_function_is_accurate_over_the_whole_range(name, oracle, ulps, inputs):
     rng = np.random.default_rng(1)
     numbers = inputs[~np.isnan(inputs)]
-    exponents = np.concatenate([rng.permutation(numbers), rng.integers(-9, 10, len(numbers))])
-    base = np.concatenate([SPECIAL.repeat(len(SPECIAL)), numbers, numbers])
-    exponent = np.concatenate([np.tile(SPECIAL, len(SPECIAL)), exponents]).astype(np.float32)
+    others = np.concatenate([rng.permutation(numbers), rng.integers(-9, 10, len(numbers))])
+    a = np.concatenate([SPECIAL.repeat(len(SPECIAL)), numbers, numbers])
+    b = np.concatenate([np.tile(SPECIAL, len(SPECIAL)), others]).astype(np.float32)
     with np.errstate(all="ignore"):
-        exact = base.astype(np.float64) ** exponent.astype(np.float64)
-    assert_within_ulps(pydl.pow(pydl.from_numpy(base), pydl.from_numpy(exponent)).numpy(), exact, 1)
+        exact = oracle(a.astype(np.float64), b.astype(np.float64))
+    assert_within_ulps(getattr(pydl, name)(pydl.from_numpy(a), pydl.from_numpy(b)).numpy(), exact, ulps)
 
 
 def test_exact_results_are_exact():

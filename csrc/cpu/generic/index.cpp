@@ -72,20 +72,21 @@ void Backend::run(const Context& context, const IndexOffsets& contract) {
   FirstFault fault;
   parallel_rectangles(loop, 0.6, [&](const int64_t* at, int64_t width, int64_t height) {
     const int64_t limit = contract.limit, stride = contract.stride, wrap = contract.wraps ? limit : 0;
-    const Strided places[] = {out.at(at[0]), base.at(at[1]), index.at(at[2])};
-    for (int64_t row = 0; row < height; ++row)
-      for (int64_t column = 0; column < width; ++column) {
-        const auto element = [&](int k) -> int64_t& {
-          return reinterpret_cast<int64_t*>(places[k].data)[row * places[k].pitch + column * places[k].step];
-        };
-        const int64_t given = element(2);
-        int64_t position = given < 0 ? given + wrap : given;
+    const Strided to = out.at(at[0]), bases = base.at(at[1]), indices = index.at(at[2]);
+    for (int64_t row = 0; row < height; ++row) {
+      const auto start = [row](const Strided& operand) {
+        return reinterpret_cast<int64_t*>(operand.data) + row * operand.pitch;
+      };
+      int64_t *offset = start(to), *from = start(bases), *given = start(indices);
+      for (int64_t i = 0; i < width; ++i, offset += to.step, from += bases.step, given += indices.step) {
+        int64_t position = *given + (*given >> 63 & wrap);
         if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(limit)) [[unlikely]] {
-          fault.report(at[0] + row * places[0].pitch + column * places[0].step, given);
+          fault.report(offset - static_cast<int64_t*>(loop.operands[0].data), *given);
           position = 0;
         }
-        element(0) = element(1) + position * stride;
+        *offset = *from + position * stride;
       }
+    }
   });
   fault.raise_if_any(context.op, Fault::Index, contract.limit);
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/generic/backend.h"
+#include "cpu/generic/extremes.h"
 
 namespace pydl::cpu::generic {
 namespace {
@@ -42,26 +43,13 @@ void integer_reduce(const IntegerReduce& reduce, const Merge& merge) {
   });
 }
 
-// True also if either is NaN.
-template <bool kLargest, class T>
-bool may_beat(T value, T best) {
-  return kLargest ? !(value <= best) : !(value >= best);
-}
-
 template <bool kLargest, class T>
 int64_t best_in_row(const T* x, int64_t length) {
-  constexpr int64_t kBlock = 32;
   T best = x[0];
   int64_t index = 0;
   for (int64_t start = 0; start < length; start += kBlock) {
     const int64_t end = lesser(start + kBlock, length);
-    if (start > 0 && end - start == kBlock) {
-      // Few blocks of a long row hold a new best, and this test vectorises.
-      int hits = 0;
-#pragma GCC unroll 1
-      for (int64_t i = 0; i < kBlock; ++i) hits += may_beat<kLargest>(x[start + i], best);
-      if (!hits) continue;
-    }
+    if (start > 0 && end - start == kBlock && !any_may_beat<kLargest>(x + start, best)) continue;
     for (int64_t i = start; i < end; ++i) {
       if (x[i] != x[i]) return i;
       index += (i - index) & -static_cast<int64_t>(kLargest ? x[i] > best : x[i] < best);

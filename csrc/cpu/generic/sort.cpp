@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cpu/generic/backend.h"
+#include "cpu/generic/extremes.h"
 
 namespace pydl::cpu::generic {
 namespace {
@@ -43,17 +44,30 @@ Item* rank_sort(const Item* items, Item* sorted, int64_t count) {
   return sorted;
 }
 
+template <class Item>
+int64_t position_of(Item item) {
+  return static_cast<int64_t>(item & ((Item{1} << kKeyShift<Item>)-1));
+}
+
 // Leaves the k first of item(0) ... item(length - 1) in order. Only those that beat the k-th so far are kept, and
-// they are thinned out whenever `capacity` is reached.
-template <class Item, class Make>
-Item* select_first(Item* kept, int64_t capacity, int64_t k, int64_t length, const Make& item) {
+// they are thinned out whenever there are twice as many.
+template <class T, class Item, class Make>
+Item* select_first(const Sort& sort, const T* x, Item* kept, const Make& item) {
+  const int64_t k = sort.k, length = sort.length;
   Item bound = ~Item{0};
   int64_t count = 0;
-  for (int64_t i = 0; i < length; ++i) {
-    const Item candidate = item(i);
-    kept[count] = candidate;
-    count += candidate < bound;
-    if (count < capacity) continue;
+  for (int64_t start = 0; start < length; start += kBlock) {
+    const int64_t end = lesser(start + kBlock, length);
+    if (bound != ~Item{0} && end - start == kBlock) {
+      const T last = x[position_of(bound)];
+      if (!(sort.descending ? any_may_beat<true>(x + start, last) : any_may_beat<false>(x + start, last))) continue;
+    }
+    for (int64_t i = start; i < end; ++i) {
+      const Item candidate = item(i);
+      kept[count] = candidate;
+      count += candidate < bound;
+    }
+    if (count < 2 * k) continue;
     std::nth_element(kept, kept + k - 1, kept + count);
     bound = kept[k - 1];
     count = k;
@@ -68,7 +82,7 @@ void sort_rows(const Context& context, const Sort& sort) {
   constexpr int64_t kShortRow = 48;
   const int64_t length = sort.length, k = sort.k;
   const bool selects = length > kShortRow && k <= length / 32 + 1;
-  const int64_t capacity = round_up(selects ? 2 * k + 16 : 2 * length, 8);
+  const int64_t capacity = round_up(selects ? 2 * k + kBlock : 2 * length, 8);
   const Nanoseconds cost = static_cast<double>(sort.rows * length) * (selects ? 1.5 : 10);
   const int64_t parts = parts_for(sort.rows, cost);
   const int threads = static_cast<int>(lesser(threads_for(cost), parts));
@@ -82,14 +96,14 @@ void sort_rows(const Context& context, const Sort& sort) {
       const auto item = [=](int64_t i) { return Item{formula::sort_key(x[i]) ^ flip} << kKeyShift<Item> | i; };
       Item* items = scratch.as<Item>() + worker * capacity;
       if (selects) {
-        items = select_first(items, capacity, k, length, item);
+        items = select_first(sort, x, items, item);
       } else {
         for (int64_t i = 0; i < length; ++i) items[i] = item(i);
         items =
             length > kShortRow ? radix_sort(items, items + length, length) : rank_sort(items, items + length, length);
       }
       for (int64_t i = 0; i < k; ++i) {
-        const auto index = static_cast<int64_t>(items[i] & ((Item{1} << kKeyShift<Item>)-1));
+        const int64_t index = position_of(items[i]);
         sort.indices[row * k + i] = index;
         static_cast<T*>(sort.values)[row * k + i] = x[index];
       }

@@ -37,6 +37,8 @@ void copy_rows(Strided to, Strided from, int64_t width, int64_t height) {
           std::memset(out, 0, count * sizeof(T));
         else
           std::fill_n(out, count, T{*in});
+      } else if (to.step == 1 && from.step == -1) {
+        std::reverse_copy(in + 1 - count, in + 1, out);
       } else {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < count; ++i) out[i * to.step] = in[i * from.step];

@@ -76,7 +76,7 @@ PYDL_INLINE Vec polynomial(Vec x, double constant, Rest... rest) {
     return fma(polynomial(x, rest...), x, Vec(constant));
 }
 
-inline constexpr double kLn2 = 0.6931471805599453, kLog2E = 1.4426950408889634;
+inline constexpr double kLn2 = 0.6931471805599453, kLog2E = 1.4426950408889634, kHalfPi = 1.5707963267948966;
 inline constexpr double kLn2High = 0x1.62ep-1;  // short, so that its product with an exponent is exact
 inline constexpr double kRounder = 0x1.8p23;    // adding it leaves the nearest integer in the low bits
 
@@ -163,6 +163,22 @@ PYDL_INLINE SineCosine sine_cosine(Vec x) {
 PYDL_INLINE Vec mend_large_angles(Vec result, Vec x, Unary32 f32, Unary64 f64) {
   const Mask large = abs(x) > Vec(kLargestAngle);
   return __builtin_expect(any(large), 0) ? select(large, each_lane(x, f32, f64), result) : result;
+}
+
+// atan(y / x) for y, x >= 0.
+PYDL_INLINE Vec angle(Vec y, Vec x) {
+  const Mask steep = y > x;
+  const Vec t = select(steep, x, y) / select(steep, y, x), s = t * t;
+  const Vec flat = fma(polynomial(s, -0.333331674, 0.199941471, -0.142142847, 0.106792226, -0.0758115426, 0.0435600914,
+                                  -0.0165850837, 0.00297553698),
+                       s * t, t);
+  return select(steep, Vec(kHalfPi) - (flat - Vec(kHalfPi - static_cast<float>(kHalfPi))), flat);
+}
+
+// For sinh and cosh, which are finite a little further than exp is.
+PYDL_INLINE Vec mend_overflow(Vec result, Vec magnitude) {
+  const Mask large = magnitude > Vec(88);
+  return __builtin_expect(any(large), 0) ? select(large, each_lane(magnitude, ::coshf, ::cosh), result) : result;
 }
 
 // (2^n * (1 + f))^y, by way of logarithms in double.
@@ -269,12 +285,44 @@ PYDL_INLINE Vec pow(Vec x, Vec y) {
   return __builtin_expect(any(special), 0) ? select(special, detail::each_lane(x, y, ::powf, ::pow), result) : result;
 }
 
-PYDL_INLINE Vec asin(Vec x) { return detail::each_lane(x, ::asinf, ::asin); }
-PYDL_INLINE Vec acos(Vec x) { return detail::each_lane(x, ::acosf, ::acos); }
-PYDL_INLINE Vec atan(Vec x) { return detail::each_lane(x, ::atanf, ::atan); }
-PYDL_INLINE Vec sinh(Vec x) { return detail::each_lane(x, ::sinhf, ::sinh); }
-PYDL_INLINE Vec cosh(Vec x) { return detail::each_lane(x, ::coshf, ::cosh); }
+PYDL_INLINE Vec atan(Vec x) {
+  return kSingle ? times_sign(detail::angle(abs(x), Vec(1)), x) : detail::each_lane(x, ::atanf, ::atan);
+}
+PYDL_INLINE Vec asin(Vec x) {
+  if constexpr (!kSingle) return detail::each_lane(x, ::asinf, ::asin);
+  return times_sign(detail::angle(abs(x), sqrt((Vec(1) - x) * (Vec(1) + x))), x);
+}
+PYDL_INLINE Vec acos(Vec x) {
+  if constexpr (!kSingle) return detail::each_lane(x, ::acosf, ::acos);
+  const Vec acute = detail::angle(sqrt((Vec(1) - x) * (Vec(1) + x)), abs(x));
+  return select(x < Vec(0), Vec(2 * detail::kHalfPi) - acute, acute);
+}
+
+PYDL_INLINE Vec sinh(Vec x) {
+  if constexpr (!kSingle) return detail::each_lane(x, ::sinhf, ::sinh);
+  const Vec a = abs(x), t = expm1(a), half = Vec(0.5) * (t + t / (t + Vec(1)));
+  return times_sign(detail::mend_overflow(half, a), x);
+}
+PYDL_INLINE Vec cosh(Vec x) {
+  if constexpr (!kSingle) return detail::each_lane(x, ::coshf, ::cosh);
+  const Vec a = abs(x), e = exp(a);
+  return detail::mend_overflow(fma(Vec(0.5), e, Vec(0.5) / e), a);
+}
+
+// Exact: the quotient is off by less than one, and double holds its product with the divisor.
+PYDL_INLINE Vec fmod(Vec x, Vec y) {
+  using detail::Wide;
+  if constexpr (!kSingle) return detail::each_lane(x, y, ::fmodf, ::fmod);
+  const Vec quotient = rint(abs(x / y));
+  const Vec rest = detail::in_double(abs(x), quotient, abs(y), [](Wide a, Wide q, Wide b) PYDL_LAMBDA {
+    const Wide r = a - q * b;
+    return r < 0 ? r + b : r;
+  });
+  const Vec result = times_sign(rest, x);
+  const Mask special = ~((quotient < Vec(0x1p22)) & (abs(y) < Vec(kInfinity)));
+  return __builtin_expect(any(special), 0) ? select(special, detail::each_lane(x, y, ::fmodf, ::fmod), result) : result;
+}
+
 PYDL_INLINE Vec atan2(Vec y, Vec x) { return detail::each_lane(y, x, ::atan2f, ::atan2); }
-PYDL_INLINE Vec fmod(Vec x, Vec y) { return detail::each_lane(x, y, ::fmodf, ::fmod); }
 
 }  // namespace pydl::cpu::PYDL_COPY
