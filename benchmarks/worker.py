@@ -48,6 +48,8 @@ class Library:
     def describe(self) -> dict[str, Any]:
         cuda = getattr(self._lib, "cuda", None)
         gpu = cuda.get_device_name() if cuda and cuda.is_available() else None
+        if gpu and gpu.startswith("Emulated"):  # The tests' stand-in says nothing about speed.
+            gpu = None
         return {"version": str(self._lib.__version__), "gpu": gpu}
 
     def prepare(self, workload: Workload, setting: Setting, variant: str) -> list[np.ndarray]:
@@ -132,7 +134,7 @@ def main(name: str, threads: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not mix with the answers.
     library = Library(name, int(threads))
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
             answer = True, getattr(library, method)(*arguments)

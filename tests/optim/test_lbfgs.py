@@ -2,9 +2,10 @@ import io
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
 import pydl
-from tests.oracle import assert_close
+from tests.oracle import assert_close, to_pydl
 
 
 def rosenbrock(lib, **options):
@@ -39,6 +40,10 @@ def test_iterates_match_pytorch(options):
         assert_close(a, b)
         for counter in ("n_iter", "func_evals"):
             assert ours.state[a[0]][counter] == theirs.state[b[0]][counter]
+        # The curved valley multiplies rounding errors at every iteration, so each step starts from PyTorch's state.
+        ours.load_state_dict(tree_map_only(torch.Tensor, to_pydl, theirs.state_dict()))
+        for target, source in zip(a, b, strict=True):
+            target.detach().copy_(to_pydl(source.detach()))
 
 
 def test_it_reaches_the_minimum_and_resumes_from_a_file():
@@ -72,7 +77,12 @@ def test_the_search_backs_out_of_nan(device):
 
 
 def test_misuse_is_named():
-    optimizer, _, _ = rosenbrock(pydl)
+    optimizer, closure, params = rosenbrock(pydl, max_iter=1)
+    optimizer.step(closure)
+    with pytest.raises(ValueError, match="8 numbers, not 3"):
+        pydl.optim.LBFGS([pydl.ones(1) for _ in params]).load_state_dict(optimizer.state_dict())
+    with pytest.raises(ValueError, match="another kind"):
+        optimizer.load_state_dict(pydl.optim.SGD(params).state_dict())
     with pytest.raises(TypeError, match="needs a closure"):
         optimizer.step()
     with pytest.raises(TypeError, match="must return the loss"):
