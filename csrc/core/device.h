@@ -50,9 +50,6 @@ class Runtime {
   // Copies bytes to or from a device of this runtime, in stream order. Host memory may be read or reused as
   // soon as the call returns.
   virtual void transfer(void* to, Device to_device, const void* from, Device from_device, size_t bytes) = 0;
-
-  // Makes `stream`, which may be another library's, wait for the work that is queued on the device's current one.
-  virtual void hand_over(int /*index*/, void* /*stream*/) {}
 };
 
 // Raises if pydl was built without support for `type`.

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "core/stand_ins.h"
+
 namespace pydl {
 namespace {
 

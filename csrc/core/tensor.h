@@ -121,8 +121,6 @@ inline void* Tensor::data() const {
 
 // A contiguous tensor whose values stay in `stand_in` until something needs them in row-major order.
 Tensor with_stand_in(const Tensor& stand_in, void (*rearrange)(Storage&));
-// Rearranges every storage on a GPU that has a stand-in, so that their addresses stay as a graph records them.
-void rearrange_all(Device device);
 
 // The number of elements; raises if a size is negative or the count is past any memory.
 int64_t checked_numel(const Dims& sizes);

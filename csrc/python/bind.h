@@ -50,6 +50,5 @@ void bind_reductions(py::module_& module);
 void bind_views(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_nn(py::module_& module);
-void bind_cuda(py::module_& parent);
 
 }  // namespace pydl::python

@@ -1,6 +1,8 @@
 // pydl._C.cuda, which pydl.cuda wraps. PYDL_CUDA_VERSION is defined where the GPU half is built; without it, only
 // what answers "is there a GPU?" exists.
-#include "python/bind.h"
+#include "python/cuda.h"
+
+#include "core/stand_ins.h"
 
 #ifdef PYDL_CUDA_VERSION
 #include "cuda/backend.h"
@@ -92,6 +94,12 @@ void bind_graphs(py::module_& module) {
 #endif
 
 }  // namespace
+
+void hand_over([[maybe_unused]] int device, [[maybe_unused]] void* stream) {
+#ifdef PYDL_CUDA_VERSION
+  cuda::wait_stream({device, stream}, cuda::current_stream(device));
+#endif
+}
 
 void bind_cuda(py::module_& parent) {
   py::module_ module = parent.def_submodule("cuda", "The GPU runtime. Use it through pydl.cuda.");

@@ -2,6 +2,7 @@
 #include "ops/launch.h"
 #include "python/bind.h"
 #include "python/conversion.h"
+#include "python/cuda.h"
 
 namespace pydl::python {
 namespace {
@@ -114,7 +115,7 @@ py::object to_dlpack(In self, std::optional<intptr_t> stream, std::optional<IntP
   if (!x.device().is_cpu() && stream != kNoWaiting) {
     x.data();  // any rearranging must be queued first
     const intptr_t handle = stream == kDefaultStream ? 0 : stream.value_or(0);
-    runtime(x.device().type).hand_over(x.device().index, reinterpret_cast<void*>(handle));
+    hand_over(x.device().index, reinterpret_cast<void*>(handle));
   }
   if (max_version && max_version->first >= 1) return export_capsule<Versioned>(x);
   if (x.storage().read_only) throw py::buffer_error("read-only memory can be exported only with DLPack 1.0 or later");

@@ -2,6 +2,7 @@
 #include "core/thread_pool.h"
 #include "cpu/dispatch.h"
 #include "python/bind.h"
+#include "python/cuda.h"
 
 namespace pydl::python {
 namespace {

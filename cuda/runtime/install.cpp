@@ -14,7 +14,6 @@ class CudaRuntime final : public Runtime {
   void transfer(void* to, Device to_device, const void* from, Device from_device, size_t bytes) override {
     transfer_bytes(to, to_device, from, from_device, bytes);
   }
-  void hand_over(int index, void* stream) override { wait_stream({index, stream}, current_stream(index)); }
 };
 
 }  // namespace
