@@ -16,7 +16,6 @@ CASES = {
     "first layer": ((3, 1, 14, 14), (8, 1, 5, 5), {"padding": 2}),
     "colour": ((2, 3, 17, 13), (10, 3, 3, 3), {}),
     "aligned": ((2, 16, 8, 8), (32, 16, 3, 3), {"padding": 1}),
-    "large tiles": ((2, 72, 16, 16), (72, 72, 1, 1), {}),
     "large weight": ((1, 56, 5, 5), (128, 56, 3, 3), {"padding": 1}),
     "strided": ((2, 8, 15, 12), (24, 8, 3, 3), {"stride": 2, "padding": 1}),
     "stride past the kernel": ((2, 4, 11, 11), (8, 4, 1, 2), {"stride": 3}),
@@ -53,6 +52,13 @@ def test_result_and_gradients(case, precision, bound):
     x, weight, options = case
     with matmul_precision(precision):
         check("conv2d", [torch.randn(x), torch.randn(weight), torch.randn(weight[0])], options, bound)
+
+
+@each_precision
+def test_large_tiles_on_every_multiprocessor(precision, bound):
+    images = 2 * pydl.cuda.get_device_properties().multi_processor_count
+    with matmul_precision(precision):
+        check("conv2d", [torch.randn(images, 68, 8, 8), torch.randn(68, 68, 1, 3)], {"padding": (0, 1)}, bound)
 
 
 @pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])

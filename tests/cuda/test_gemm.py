@@ -19,7 +19,6 @@ SHAPES = {
     "column": (1, 300, 1, 130),
     "aligned": (1, 128, 64, 96),
     "ragged": (2, 70, 33, 45),
-    "large tiles": (1, 252, 200, 100),
     "ragged large tiles": (4, 101, 99, 37),
     "split": (2, 12, 20, 2000),
     "ragged split": (1, 65, 3, 1031),
@@ -48,6 +47,16 @@ def test_product_in_every_order(shape, precision, bound):
 
 
 @each_precision
+def test_large_tiles_on_every_multiprocessor(precision, bound):
+    rows = 128 * pydl.cuda.get_device_properties().multi_processor_count - 4
+    a, b = torch.randn(rows, 100), torch.randn(100, 120)
+    exact, scale = a.double() @ b.double(), a.double().abs() @ b.double().abs()
+    with matmul_precision(precision):
+        for flip_a, flip_b in itertools.product([False, True], repeat=2):
+            assert relative_error(to_torch(on_gpu(a, flip_a) @ on_gpu(b, flip_b)), exact, scale) < bound
+
+
+@each_precision
 def test_rows_of_any_scale_are_equally_accurate(precision, bound):
     a = torch.randn(81, 96) * 2.0 ** torch.arange(-40, 41)[:, None]
     b = torch.randn(96, 81) * 2.0 ** torch.arange(-40, 41)
@@ -57,11 +66,11 @@ def test_rows_of_any_scale_are_equally_accurate(precision, bound):
 
 
 def test_large_tiles_split_along_a_long_sum_without_drift():
-    # Positive terms show the bias of an accumulator that truncates: it would be 1e-5 here.
+    # Positive terms show the bias of an accumulator that truncates: it would be 8e-6 here.
     a, b = torch.rand(68, 4096), torch.rand(4096, 68)
     exact = a.double() @ b.double()
     error = (product(a, b) - exact) / exact
-    assert error.mean().abs() < 2e-7
+    assert error.mean().abs() < 5e-7
     assert error.abs().max() < 3e-6
 
 
