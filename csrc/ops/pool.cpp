@@ -1,5 +1,7 @@
 #include "ops/pool.h"
 
+#include <utility>
+
 #include "ops/copy.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
@@ -50,24 +52,34 @@ Dims sizes_of(const PoolShape& shape, bool input) {
           input ? shape.columns.input : shape.columns.output};
 }
 
-Indexed run_max(const char* op, const Tensor& x, const PoolShape& shape, bool with_indices) {
+// Whether to pool each channel of a row-major `x` as an image of its own, rather than transpose it.
+bool by_planes(const Tensor& x, const PoolShape& shape) {
+  return physical(x).is_contiguous() && !shape.adaptive && shape.columns.stride <= 2 && shape.columns.output >= 8;
+}
+
+Indexed run_max(const char* op, const Tensor& x, PoolShape shape, bool with_indices) {
   if (x.dim() == 3) {
     const Indexed out = run_max(op, unsqueeze(x, 0), shape, with_indices);
     return {squeeze(out.values, Dims{0}), with_indices ? squeeze(out.indices, Dims{0}) : Tensor()};
   }
   const Dims sizes = sizes_of(shape, false);
-  const Tensor out = empty_image(sizes, x.dtype(), x);
+  const bool planes = by_planes(x, shape);
+  if (planes) shape.batch *= std::exchange(shape.channels, 1);
+  const auto laid_out = planes ? as_contiguous : as_channels_last;
+  const auto make = [planes](const Dims& extent, const Tensor& like) {
+    return planes ? Tensor::empty(extent, like.dtype(), like.device()) : empty_image(extent, like.dtype(), like);
+  };
+  const Tensor out = make(sizes, x);
   Tensor where;
-  if (with_indices || tracks({&x, 1}))
-    where = Tensor::empty(sizes, channels_last_strides(sizes), DType::Int32, x.device());
+  if (with_indices || tracks({&x, 1})) where = Tensor::empty(sizes, physical(out).strides(), DType::Int32, x.device());
   if (out.numel()) {
-    const Tensor from = as_channels_last(x);
+    const Tensor from = laid_out(x);
     launch(op, x, MaxPool{shape, from.data(), physical(out).data(), static_cast<int32_t*>(data_or_null(where))});
   }
-  record(op, out, {x}, {where}, [op, shape](Backward& b) {
+  record(op, out, {x}, {where}, [op, shape, laid_out, make](Backward& b) {
     b.refuse_second_order();
     if (b.grad.numel() == 0) return b.give(0, zeros(b.input_sizes(0), b.grad));
-    const Tensor dy = as_channels_last(b.grad), dx = empty_image(b.input_sizes(0), dy.dtype(), b.grad);
+    const Tensor dy = laid_out(b.grad), dx = make(b.input_sizes(0), b.grad);
     launch(op, dy, MaxPoolBackward{shape, dy.data(), b.saved(0).data<int32_t>(), physical(dx).data()});
     b.give(0, dx);
   });

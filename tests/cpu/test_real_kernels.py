@@ -161,6 +161,9 @@ POOLS = [
     ("max_pool2d", (2,), {}),
     ("max_pool2d", (3, 2, 1), {"ceil_mode": True}),
     ("max_pool2d", ((2, 4), (3, 1), 1, 2), {}),
+    ("max_pool2d", (3, 1, 1), {}),
+    ("max_pool2d", (4, 2, 2, 3), {}),
+    ("max_pool2d", (3,), {}),
     ("avg_pool2d", (2,), {}),
     ("avg_pool2d", (3, 2, 1), {"ceil_mode": True, "count_include_pad": False}),
     ("avg_pool2d", (2, 3), {}),
@@ -170,16 +173,20 @@ POOLS = [
 ]
 
 
-@pytest.mark.parametrize("channels", [1, 6, 37])
+@pytest.mark.parametrize(("channels", "last"), [(1, False), (6, False), (6, True), (37, True)])
 @pytest.mark.parametrize(("name", "arguments", "options"), POOLS, ids=str)
-def test_pool(name, arguments, options, channels):
-    x = torch.randn(7, channels, 29, 23).round(decimals=1)  # with ties
-    check(lambda library, x: getattr(library.nn.functional, name)(x, *arguments, **options), x)
+def test_pool(name, arguments, options, channels, last):
+    def pool(library, x):
+        return getattr(library.nn.functional, name)(x.permute(0, 3, 1, 2) if last else x, *arguments, **options)
+
+    x = torch.randn((3, 67, 43, channels) if last else (3, channels, 67, 43))
+    check(pool, x.round(decimals=1))  # with ties
 
 
+@pytest.mark.parametrize("width", [12, 32, 67])
 @pytest.mark.parametrize("kernel", [2, 3, 4])
-def test_max_pool_with_nan_and_infinities(kernel):
-    x = torch.tensor([0, 1, 2, 3, math.inf, -math.inf, -math.inf, math.nan])[torch.randint(8, (2, 19, 12, 12))]
+def test_max_pool_with_nan_and_infinities(kernel, width):
+    x = torch.tensor([0, 1, 2, 3, math.inf, -math.inf, -math.inf, math.nan])[torch.randint(8, (2, 19, 12, width))]
     assert_close(
         pydl.nn.functional.max_pool2d(to_pydl(x), kernel, 2, return_indices=True),
         torch.nn.functional.max_pool2d(x, kernel, 2, return_indices=True),

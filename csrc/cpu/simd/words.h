@@ -34,7 +34,7 @@ struct Words {
 
 PYDL_INLINE Words operator^(Words a, Words b) { return {a.raw ^ b.raw}; }
 PYDL_INLINE Words operator^(Words a, uint32_t b) { return {a.raw ^ b}; }
-PYDL_INLINE Words operator+(Words a, uint32_t b) { return {a.raw + b}; }
+PYDL_INLINE Words operator+(Words a, Words b) { return {a.raw + b.raw}; }
 PYDL_INLINE Words operator>>(Words a, int shift) { return {a.raw >> shift}; }
 
 PYDL_INLINE Words select(Mask mask, Words a, Words b) {
