@@ -40,6 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             named = isinstance(error.filename, str | os.PathLike)
             _report("error", f"{error.filename}: {error.strerror}" if named else error)
-        except (ValueError, RuntimeError, MemoryError) as error:
+        except (ValueError, RuntimeError, OverflowError, MemoryError) as error:
             _report("error", str(error) or "out of memory")
     return 1

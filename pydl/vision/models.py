@@ -81,8 +81,9 @@ class ResNet(nn.Module):
         def stage(channels: int, width: int, depth: int) -> nn.Sequential:
             blocks = [BasicBlock(channels, width, stride=width // channels)]
             blocks += [BasicBlock(width, width) for _ in range(depth - 1)]
-            for block in blocks if zero_init_residual else ():
-                nn.init.zeros_(block.bn2.weight)
+            if zero_init_residual:
+                for block in blocks:
+                    nn.init.zeros_(block.get_parameter("bn2.weight"))
             return nn.Sequential(*blocks)
 
         self.conv1 = _convolution(3, 64, 7, 2)

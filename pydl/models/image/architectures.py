@@ -111,6 +111,7 @@ class Architecture(NamedTuple):
     batch_norm: bool = False
     dropout: float = 0
     lr: float = 3e-3
+    smoothing: float = 0.1
 
     @property
     def convolutional(self) -> bool:
@@ -120,12 +121,16 @@ class Architecture(NamedTuple):
 
 ARCHITECTURES = {
     "cnn": Architecture(_cnn, (128,), batch_norm=True, lr=5e-3),
-    "softmax": Architecture(_flat, (), lr=1e-2),
+    # A linear model cannot overfit much, and smoothed labels cost it accuracy.
+    "softmax": Architecture(_flat, (), lr=1e-2, smoothing=0),
     "mlp": Architecture(_flat, (200, 100, 60, 30)),
     "lenet": Architecture(_lenet, (120, 84), activation=nn.Tanh, lr=5e-3),
     "alexnet": Architecture(_alexnet, (512, 512), dropout=0.5, lr=1e-3),
     "vgg": Architecture(_vgg, (256,), batch_norm=True, dropout=0.2),
 }
+
+# How a module of the user's trains. Nothing is known about its layers.
+OWN_MODULE = Architecture(_flat, (), lr=2e-3)
 
 
 def build(

@@ -36,7 +36,6 @@ _IMAGES_PER_RUN = 480_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 4, 30
 # A trained network would forget what it knows under the full rate, and needs less time.
 _FURTHER_DIVISOR = 4
-_MODULE_LR = 2e-3
 
 
 class ImageClassifier(NeuralModel):
@@ -205,7 +204,7 @@ class ImageClassifier(NeuralModel):
 
     def _task(self, train: Examples, valid: Examples | None, epochs: int | None, further: bool) -> ImageTask:
         count = len(train.targets)
-        design = architectures.ARCHITECTURES[self._design["arch"]] if self._design else None
+        design = architectures.ARCHITECTURES[self._design["arch"]] if self._design else architectures.OWN_MODULE
         divisor = _FURTHER_DIVISOR if further else 1
         usual_epochs = min(max(round(_IMAGES_PER_RUN / count), _FEWEST_EPOCHS), _MOST_EPOCHS)
         epochs = int(epochs or self.epochs or usual_epochs // divisor)
@@ -218,13 +217,14 @@ class ImageClassifier(NeuralModel):
             train=train,
             valid=valid,
             augmentation=augment.Augmentation.choose(
-                self.augment, self._format.shape[1:], epochs, bool(design and design.convolutional)
+                self.augment, self._format.shape[1:], epochs, design.convolutional
             ),
             epochs=epochs,
             batch_size=batch_size,
-            lr=(design.lr if design else _MODULE_LR) / divisor if self.lr is None else float(self.lr),
+            lr=design.lr / divisor if self.lr is None else float(self.lr),
             weight_decay=float(self.weight_decay),
-            from_scratch=design is not None and not further,
+            smoothing=design.smoothing,
+            from_scratch=self._design is not None and not further,
         )
 
     def _scorer(self) -> Scorer:

@@ -155,10 +155,9 @@ class PixelFormat:
                 resizes = bool((sizes != size).any())
             pixels, white = decode_images(images, size), 255
 
-        count = pixels.size // pixels.shape[1]
-        mean = sum(block.sum((0, 2, 3), np.float64) for block in _blocks(pixels)) / np.float64(count)
+        mean = pixels.mean((0, 2, 3), np.float64)
         squares = sum(np.square(block - mean[:, None, None]).sum((0, 2, 3)) for block in _blocks(pixels))
-        std = np.sqrt(squares / count)
+        std = np.sqrt(squares / pixels[:, 0].size)
         std[std <= 1e-7 * abs(mean)] = 1
         return cls(pixels.shape[1:], mean.tolist(), std.tolist(), white, resizes), pixels
 
@@ -206,7 +205,8 @@ class PixelFormat:
 
 def to_device(pixels: np.ndarray, device: str | pydl.device) -> Tensor:
     """A batch as a tensor. Bytes stay bytes, which makes the copy to a GPU four times smaller."""
-    return pydl.from_numpy(np.require(pixels, np.uint8 if pixels.dtype == np.uint8 else np.float32, "CWE")).to(device)
+    dtype = np.uint8 if pixels.dtype == np.uint8 else np.float32
+    return pydl.from_numpy(np.require(pixels, dtype, ("C_CONTIGUOUS", "WRITEABLE", "ALIGNED"))).to(device)
 
 
 class Normalizer:

@@ -16,7 +16,6 @@ from pydl.models.image.inputs import Images, Normalizer, PixelFormat, to_device
 from pydl.models.training import Batch, Task
 from pydl.nn import functional as F
 
-_LABEL_SMOOTHING = 0.1
 # Prediction takes batches of this many pixels: enough for the kernels, and few enough for the cache.
 _PREDICTION_PIXELS = 1 << 17
 _STEPS_TO_SETTLE = 64
@@ -93,6 +92,7 @@ class ImageTask(Task):
     batch_size: int
     lr: float
     weight_decay: float
+    smoothing: float
     from_scratch: bool
 
     def __post_init__(self) -> None:
@@ -111,7 +111,7 @@ class ImageTask(Task):
 
     def loss(self, *tensors: Tensor) -> Tensor:
         pixels, targets = tensors
-        return F.cross_entropy(self.network(self._normalize(pixels)), targets, label_smoothing=_LABEL_SMOOTHING)
+        return F.cross_entropy(self.network(self._normalize(pixels)), targets, label_smoothing=self.smoothing)
 
     def finish_epoch(self, steps: int, rng: np.random.Generator) -> None:
         """After few steps, batch norm's running statistics are still near their initial values: measure them anew."""
