@@ -1,8 +1,11 @@
+import os
+
 import pytest
 import torch
 
 import pydl
 
+os.environ.setdefault("PYDL_EMULATED_ARCH", "80")  # in a build for the emulator, this switches it on
 DEVICES = ["cpu", *([pytest.param("cuda", marks=pytest.mark.gpu)] if pydl.cuda.is_available() else [])]
 
 
@@ -17,9 +20,14 @@ def pytest_report_header():
     return f"GPU: {pydl.cuda.get_device_name() if pydl.cuda.is_available() else 'none, so its tests are left out'}"
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not pydl.cuda.is_available():
+@pytest.fixture(autouse=True)
+def _gpu(request):
+    uses_gpu = request.node.get_closest_marker("gpu")
+    if uses_gpu and not pydl.cuda.is_available():
         pytest.skip("no GPU")
+    yield
+    if uses_gpu:
+        pydl.cuda.synchronize()  # a fault that is still unraised belongs to this test, not to the next
 
 
 @pytest.fixture(params=DEVICES)

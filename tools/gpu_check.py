@@ -84,10 +84,10 @@ def build(limit: float, library: Path | None) -> list[Outcome]:
         "pybind11_DIR": pybind11.get_cmake_dir(),
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]
-    configured = run("configure", ["cmake", "-G", "Ninja", "-S", ROOT, "-B", WORK / "cmake", *defines], limit)
+    configured = run("configure", ["cmake", "-G", "Ninja", "-S", ROOT, "-B", WORK, *defines], limit)
     if configured.failure:
         return [configured]
-    return [configured, run("build", ["cmake", "--build", WORK / "cmake"], limit - configured.seconds)]
+    return [configured, run("build", ["cmake", "--build", WORK], limit - configured.seconds)]
 
 
 def test(limit: float) -> list[Outcome]:
@@ -114,7 +114,7 @@ def check(parts: list[str], library: Path | None, patience: float) -> list[Outco
     later = [part for part in (test, sanitize, bench) if part.__name__ in parts]
     if not later or any(outcome.failure for outcome in outcomes):
         return outcomes
-    modules = list((WORK / "cmake").glob("_C.*.so"))
+    modules = list(WORK.glob("_C.*.so"))
     if not modules:
         return [Outcome("device", "nothing is built yet; run the part `build` first", 0, "")]
     for module in modules:

@@ -42,7 +42,7 @@ cudaError_t fail(cudaError_t error, const std::string& message) {
 int architecture() {
   static const int chosen = [] {
     const char* name = std::getenv("PYDL_EMULATED_ARCH");
-    const int number = name ? std::atoi(name) : 80;
+    const int number = std::atoi(name ? name : PYDL_DEFAULT_ARCH);
     return number == 75 || number == 80 || number == 86 || number == 90 ? number : 0;
   }();
   return chosen;
@@ -96,7 +96,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  if (!architecture()) return fail(cudaErrorNoDevice, "PYDL_EMULATED_ARCH must be 75, 80, 86 or 90");
+  if (!architecture()) return fail(cudaErrorNoDevice, "the emulator is off: PYDL_EMULATED_ARCH is not 75, 80, 86 or 90");
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible && !*visible) return fail(cudaErrorNoDevice, "no CUDA-capable device is detected");
   *count = kDevices;

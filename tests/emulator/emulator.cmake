@@ -4,6 +4,10 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR NOT CMAKE_SYSTEM_NAME STREQUAL "L
   message(FATAL_ERROR "The CUDA emulator needs GCC on Linux")
 endif()
 
+set(PYDL_EMULATED_ARCH 80 CACHE STRING "The emulated card, unless the environment variable of this name is set, or none")
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/devices.cpp PROPERTIES
+  COMPILE_DEFINITIONS PYDL_DEFAULT_ARCH="${PYDL_EMULATED_ARCH}")
+
 file(GLOB emulator_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 add_library(pydl_emulator STATIC ${emulator_sources})
 target_include_directories(pydl_emulator PUBLIC ${CMAKE_CURRENT_LIST_DIR}/include)
