@@ -1,4 +1,5 @@
 // Convolution and its gradients, each stated as correlations and given to the best algorithm.
+#include "cpu/conv_folded.h"
 #include "cpu/correlation.h"
 
 namespace pydl::cpu::PYDL_COPY {
@@ -9,15 +10,10 @@ const Algorithm& algorithm_for(const Correlation& job) {
   return winograd_wins(job) ? winograd : direct;
 }
 
-Correlation forward_job(const ConvShape& s, const void* x) {
-  return {s.batch, s.groups,  s.in_channels / s.groups,   s.out_channels / s.groups,
-          s.rows,  s.columns, static_cast<const real*>(x)};
-}
-
-// Whether the convolution is a plain matrix product over the pixels.
-bool is_pointwise(const ConvShape& s) {
-  const auto trivial = [](const Window& w) { return w.kernel == 1 && w.stride == 1 && w.padding == 0; };
-  return s.groups == 1 && trivial(s.rows) && trivial(s.columns);
+void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
+  if (const int64_t pixels = best_widening(job, out); pixels > 1)
+    return correlate_widened(context, job, filters, out, pixels);
+  algorithm_for(job).correlate(context, job, filters, out);
 }
 
 // The input positions phase, phase + stride, ... meet only some of the taps. For them, the input gradient is a
@@ -70,7 +66,7 @@ template <>
 void Backend::run(const Context& context, const ConvForward& conv) {
   const ConvShape& s = conv.shape;
   const Correlation job = forward_job(s, conv.x);
-  if (is_pointwise(s))
+  if (s.is_pointwise())
     return run(context, Gemm{1,
                              job.pixels(),
                              job.outputs,
@@ -79,9 +75,10 @@ void Backend::run(const Context& context, const ConvForward& conv) {
                              {conv.weight, 1, job.inputs},
                              conv.bias,
                              conv.y});
+  if (folding_wins(conv.shape)) return run_folded(context, conv);
   const FlushDenormals flush;
   const int64_t taps = job.taps(), row = s.columns.output * s.out_channels;
-  algorithm_for(job).correlate(
+  correlate(
       context, job, {static_cast<const real*>(conv.weight), taps, job.inputs * taps, taps, 0, s.columns.kernel, 1},
       {static_cast<real*>(conv.y), s.rows.output * row, row, s.out_channels, static_cast<const real*>(conv.bias)});
 }
@@ -90,7 +87,7 @@ template <>
 void Backend::run(const Context& context, const ConvBackwardInput& conv) {
   const ConvShape& s = conv.shape;
   const Correlation forward = forward_job(s, nullptr);
-  if (is_pointwise(s))
+  if (s.is_pointwise())
     return run(context, Gemm{1,
                              forward.pixels(),
                              forward.inputs,
@@ -99,6 +96,7 @@ void Backend::run(const Context& context, const ConvBackwardInput& conv) {
                              {conv.weight, forward.inputs, 1},
                              conv.bias,
                              conv.dx});
+  if (folding_wins(conv.shape)) return run_folded(context, conv);
   const FlushDenormals flush;
   const int64_t taps = forward.taps(), row = s.columns.input * s.in_channels;
   for (int64_t r = 0; r < lesser(s.rows.stride, s.rows.input); ++r)
@@ -111,7 +109,7 @@ void Backend::run(const Context& context, const ConvBackwardInput& conv) {
                             rows.window,
                             columns.window,
                             static_cast<const real*>(conv.dy)};
-      algorithm_for(job).correlate(
+      correlate(
           context, job,
           {static_cast<const real*>(conv.weight), forward.inputs * taps, taps, taps,
            rows.first_tap * s.columns.kernel + columns.first_tap, rows.tap_step * s.columns.kernel, columns.tap_step},
@@ -123,7 +121,7 @@ void Backend::run(const Context& context, const ConvBackwardInput& conv) {
 template <>
 void Backend::run(const Context& context, const ConvBackwardWeight& conv) {
   const Correlation job = forward_job(conv.shape, conv.x);
-  if (is_pointwise(conv.shape))
+  if (conv.shape.is_pointwise())
     return run(context, Gemm{1,
                              job.outputs,
                              job.inputs,
@@ -132,6 +130,7 @@ void Backend::run(const Context& context, const ConvBackwardWeight& conv) {
                              {conv.x, job.inputs, 1},
                              nullptr,
                              conv.dweight});
+  if (folding_wins(conv.shape)) return run_folded(context, conv);
   const FlushDenormals flush;
   const Algorithm& algorithm = algorithm_for(job);
   const int64_t count = algorithm.partial_sums(job, threads_for(cost_of_products(job.multiply_adds())));

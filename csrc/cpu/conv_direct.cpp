@@ -11,10 +11,6 @@ PYDL_INLINE void fill_zeros(real* to, int64_t count) {
   for_vectors(count, [&](int64_t i, int64_t lanes) PYDL_LAMBDA { Vec(0).store(to + i, lanes); });
 }
 
-PYDL_INLINE void copy_run(real* to, const real* from, int64_t count) {
-  for_vectors(count, [&](int64_t i, int64_t lanes) PYDL_LAMBDA { Vec::load(from + i, lanes).store(to + i, lanes); });
-}
-
 // The input positions that `outputs` neighbouring windows cover.
 PYDL_INLINE int64_t reach(const Window& w, int64_t outputs) {
   return w.kernel ? (outputs - 1) * w.stride + w.span() : 0;

@@ -9,7 +9,9 @@ namespace {
 using namespace transforms;
 
 constexpr int kPositions = kPoints * kPoints;
-constexpr int64_t kLine = 64 / sizeof(real);
+// How many tiles share one pass over the filters, or over their gradient.
+constexpr int64_t kTileBlock = 48, kGradientTileBlock = 64;
+constexpr int64_t kChannelBlock = 128;
 
 // The size of one position's matrix: an odd number of cache lines, or all 36 would fall into the same few sets.
 PYDL_INLINE int64_t skewed(int64_t size) { return (ceil_div(size, kLine) | 1) * kLine; }
@@ -118,11 +120,6 @@ double work_of(const Correlation& job) {
          (Tiling(job).count * (job.inputs * outputs + 10 * (inputs + outputs)) + 24 * job.inputs * outputs);
 }
 
-int64_t tuned(const char* name, int64_t value) {
-  const char* text = getenv(name);
-  return text ? atoll(text) : value;
-}
-
 void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
   const Tiling tiling(job);
   const Nanoseconds cost = cost_of_products(work_of(job));
@@ -131,10 +128,8 @@ void correlate(const Context& context, const Correlation& job, const Filters& fi
   const int64_t filter_stride = skewed(packing.size()), inputs = round_up(job.inputs, kLanes);
   const int64_t outputs = round_up(job.outputs, kLanes);
 
-  // If the filters cannot stay in cache, more tiles must share each pass over them.
-  const bool resident = kPositions * packing.size() <= cache_budget() * 3 / 2;
-  const int64_t block = tuned("T_BLOCK", resident ? 24 : 72);
-  const int64_t tasks = lesser(round_up(ceil_div(tiling.count, block), threads), ceil_div(tiling.count, kTileRows));
+  const int64_t tasks =
+      lesser(round_up(ceil_div(tiling.count, kTileBlock), threads), ceil_div(tiling.count, kTileRows));
   const int64_t most = ceil_div(tiling.count, tasks);
   const int64_t in_stride = skewed(most * inputs), out_stride = skewed(most * outputs);
   const Scratch scratch(context, kPositions * (filter_stride + threads * (in_stride + out_stride)) * sizeof(real));
@@ -148,16 +143,16 @@ void correlate(const Context& context, const Correlation& job, const Filters& fi
     transform_tiles<Spread>(input_of(job, 0, job.inputs), tiling, first, count, nullptr, spread, in_stride);
     const int64_t width = greater(cache_budget() / 2 / job.inputs / kTileColumns, 1) * kTileColumns;
     for (int p = 0; p < kPositions; ++p)
-      for (int64_t column = 0; column < outputs; column += width)
-        multiply({count,
-                  lesser(width, outputs - column),
-                  job.inputs,
-                  spread + p * in_stride,
-                  {inputs},
-                  1,
-                  packing.over(weights + p * filter_stride).from(0, column),
-                  products + p * out_stride + column,
-                  {outputs}});
+      for (int64_t column = 0; column < outputs; column += width) {
+        const int64_t columns = lesser(width, outputs - column);
+        const Panels block = packing.over(weights + p * filter_stride).from(0, column);
+        Product product{count,    columns, job.inputs, spread + p * in_stride,
+                        {inputs}, 1,       block,      products + p * out_stride + column,
+                        {outputs}};
+        product.upcoming_size = Packing{job.inputs, columns}.size();  // the blocks follow one another
+        product.upcoming = block.data + product.upcoming_size;
+        multiply(product);
+      }
     for (int64_t tile = 0; tile < count; ++tile) {
       const Corner corner = tiling.corner(first + tile);
       const int64_t rows = job.rows.output - corner.row, columns = job.columns.output - corner.column;
@@ -176,13 +171,13 @@ void correlate(const Context& context, const Correlation& job, const Filters& fi
 // costs little beside its products.
 struct Blocks {
   explicit Blocks(const Correlation& job)
-      : inputs(width(job.inputs, tuned("T_IN", 128))),
-        outputs(width(job.outputs, tuned("T_OUT", 128))),
+      : inputs(width(job.inputs)),
+        outputs(width(job.outputs)),
         across(ceil_div(job.outputs, outputs)),
         count(ceil_div(job.inputs, inputs) * across) {}
 
-  static int64_t width(int64_t channels, int64_t most) {
-    return round_up(ceil_div(channels, ceil_div(channels, most)), kLanes);
+  static int64_t width(int64_t channels) {
+    return round_up(ceil_div(channels, ceil_div(channels, kChannelBlock)), kLanes);
   }
 
   int64_t inputs, outputs, across, count;
@@ -199,7 +194,7 @@ void weight_gradient(const Context& context, const Correlation& job, const real*
   const Nanoseconds cost = cost_of_products(work_of(job));
   const int threads = threads_for(cost);
   const int64_t share = ceil_div(tiling.count, sums.count);
-  const int64_t depth = ceil_div(share, ceil_div(share, tuned("T_DEPTH", 64)));
+  const int64_t depth = ceil_div(share, ceil_div(share, kGradientTileBlock));
   const int64_t in_stride = skewed(depth * blocks.inputs), out_stride = skewed(Packing{depth, blocks.outputs}.size());
   const int64_t sum_stride = skewed(blocks.inputs * blocks.outputs);
   const int64_t per_worker = kPositions * (in_stride + out_stride + sum_stride);
@@ -247,11 +242,11 @@ void weight_gradient(const Context& context, const Correlation& job, const real*
 
 }  // namespace
 
-bool winograd_wins(const Correlation& job) {
+double winograd_work(const Correlation& job) {
   const auto fits = [](const Window& w) { return w.kernel == kTaps && w.stride == 1 && w.dilation == 1; };
   // float64 is for checking, so it keeps the more exact algorithm.
-  return kSingle && job.groups == 1 && fits(job.rows) && fits(job.columns) && job.inputs >= 8 &&
-         work_of(job) < 0.9 * job.multiply_adds();
+  const bool applies = kSingle && job.groups == 1 && fits(job.rows) && fits(job.columns) && job.inputs >= 8;
+  return applies ? work_of(job) : __builtin_inf();
 }
 
 constinit const Algorithm winograd{correlate, partial_sums, weight_gradient};

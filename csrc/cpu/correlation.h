@@ -22,6 +22,11 @@ struct Correlation {
   }
 };
 
+PYDL_INLINE Correlation forward_job(const ConvShape& s, const void* x) {
+  return {s.batch, s.groups,  s.in_channels / s.groups,   s.out_channels / s.groups,
+          s.rows,  s.columns, static_cast<const real*>(x)};
+}
+
 // The weights, as they lie in the user's tensor: each pair of channels has `stored_taps` neighbouring values, of
 // which the correlation's tap (r, c) is number first + r * row_step + c * column_step.
 struct Filters {
@@ -77,6 +82,14 @@ struct Algorithm {
 
 extern const Algorithm direct, winograd, depthwise;
 
-bool winograd_wins(const Correlation& job);
+// In multiply-adds; infinite if Winograd's method does not apply.
+double winograd_work(const Correlation& job);
+PYDL_INLINE bool winograd_wins(const Correlation& job) { return winograd_work(job) < 0.9 * job.multiply_adds(); }
+
+// A few output channels leave most lanes idle, so several neighbouring pixels can be computed as one. This gives how
+// many; 1 if that does not pay.
+int64_t best_widening(const Correlation& job, const Destination& out);
+void correlate_widened(const Context& context, const Correlation& job, const Filters& filters, const Destination& out,
+                       int64_t pixels);
 
 }  // namespace pydl::cpu::PYDL_COPY

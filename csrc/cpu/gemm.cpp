@@ -87,19 +87,22 @@ struct Plan {
     const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
     direct = g.b.column_stride == 1 && (small || g.m <= 2 * kTileRows);
     const bool streams = direct && !small && g.n > 2 * kTileColumns;  // a few whole rows of B at a time
-    depth = streams ? 16 : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
-    const int64_t widest = greater(lesser(cache_budget() / depth, 2048) / kTileColumns, 1) * kTileVectors;
+    depth = streams ? (g.m <= 2 ? 8 : 16) : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
+    const int64_t widest = greater(lesser(cache_budget() / depth, 4096) / kTileColumns, 1) * kTileVectors;
     column_blocks = ceil_div(vectors, widest);
 
     // Cutting the columns costs nothing, while cutting the rows has each part pack B again.
     const int64_t wanted = ceil_div(threads, g.batch);
-    if (vectors >= round_up(column_blocks, wanted) * kTileVectors && g.m <= 8 * g.n)
+    // One row times a large B is all reading, which goes fastest if each thread has whole rows of it.
+    const bool deep = g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16;
+    const bool by_rows_of_b = deep && streams && g.m == 1 && g.n * g.k > 4 * cache_budget() * threads;
+    if (!by_rows_of_b && vectors >= round_up(column_blocks, wanted) * kTileVectors && g.m <= 8 * g.n)
       column_blocks = round_up(column_blocks, wanted);
     const int64_t blocks = g.batch * column_blocks;
     int64_t parts =
         blocks % threads == 0 || blocks >= 6 * threads ? 1 : ceil_div(lesser(threads, blocks) * threads, blocks);
     parts = lesser(parts, threads);
-    if (g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16) depth_blocks = parts, parts = 1;
+    if (deep) depth_blocks = parts, parts = 1;
     parts = greater(parts, static_cast<int64_t>(cost / static_cast<double>(blocks) / kLongestTask));
     row_blocks = lesser(parts, ceil_div(g.m, kTileRows));
     unit =
@@ -126,10 +129,7 @@ void multiply_rows(Product p, View a, bool gathers, real* strip) {
   p.a = strip, p.a_rows = {1}, p.step = kStripRows;
   for (int64_t row = 0, rows = p.rows; row < rows; row += kStripRows, p.c += kStripRows * p.c_rows.stride) {
     p.rows = lesser(kStripRows, rows - row);
-    for (int64_t k = 0; k < p.depth; ++k)
-      for_vectors(p.rows, [&](int64_t i, int64_t lanes) PYDL_LAMBDA {
-        Vec::load(a.from(row + i, k).data, lanes).store(strip + k * kStripRows + i);
-      });
+    for (int64_t k = 0; k < p.depth; ++k) copy_run(strip + k * kStripRows, a.from(row, k).data, p.rows);
     multiply(p);
   }
 }

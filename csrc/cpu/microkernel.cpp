@@ -10,7 +10,7 @@ constexpr int kTallRows = 8;
 constexpr bool fits(int rows, int vectors) { return (rows + 1) * vectors < kRegisters - 1; }
 
 template <int kRows, int kVectors>
-void tile(const Product& p, int64_t row, int64_t column) {
+void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, int64_t upcoming_step) {
   const real* a[kRows];
   real* c[kRows];
   Vec sums[kRows][kVectors];
@@ -31,6 +31,10 @@ void tile(const Product& p, int64_t row, int64_t column) {
     int64_t at = p.run_offsets[run];
 #pragma GCC unroll 2
     for (int64_t k = p.depth; k > 0; --k, at += step, b += b_stride) {
+      if constexpr (kVectors == kTileVectors) {  // narrower tiles have no load to spare
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += upcoming_step;
+      }
       Vec right[kVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) right[v] = Vec::load(b + v * kLanes);
@@ -61,7 +65,7 @@ void tile(const Product& p, int64_t row, int64_t column) {
   left_over >= kLanes ? finish(kLanes) : finish(left_over);
 }
 
-using TileKernel = void (*)(const Product&, int64_t, int64_t);
+using TileKernel = void (*)(const Product&, int64_t, int64_t, const real*, int64_t);
 
 struct TileKernels {
   TileKernel of[kTallRows * kTileVectors];
@@ -85,12 +89,20 @@ constexpr TileKernels kTiles = tile_kernels(std::make_integer_sequence<int, kTal
 void multiply(const Product& p) {
   const int64_t vectors = ceil_div(p.columns, kLanes);
   const int64_t height = fits(kTallRows, lesser(vectors, kTileVectors)) ? kTallRows : kTileRows;
+  // Each step of each tile fetches its share of what comes next, at most a line.
+  const int64_t steps = p.depth * p.runs;
+  const real* upcoming = p.upcoming_size ? p.upcoming : p.a;
+  const int64_t upcoming_step =
+      p.upcoming_size
+          ? lesser(ceil_div(p.upcoming_size, steps * ceil_div(p.rows, height) * ceil_div(vectors, kTileVectors)), kLine)
+          : 0;
   for (int64_t row = 0, rows; row < p.rows; row += rows) {
     // The last two tiles share what is left, since a very low one cannot hide the latency of its sums.
     const int64_t left = p.rows - row;
     rows = left <= height ? left : left < 2 * height ? (left + 1) / 2 : height;
-    for (int64_t v = 0; v < vectors; v += kTileVectors)
-      kTiles.of[(rows - 1) * kTileVectors + lesser(vectors - v, kTileVectors) - 1](p, row, v * kLanes);
+    for (int64_t v = 0; v < vectors; v += kTileVectors, upcoming += steps * upcoming_step)
+      kTiles.of[(rows - 1) * kTileVectors + lesser(vectors - v, kTileVectors) - 1](p, row, v * kLanes, upcoming,
+                                                                                   upcoming_step);
   }
 }
 

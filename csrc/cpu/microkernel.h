@@ -8,6 +8,7 @@
 
 namespace pydl::cpu::PYDL_COPY {
 
+inline constexpr int64_t kLine = 64 / sizeof(real);  // of the cache
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr int64_t kTileColumns = kTileVectors * kLanes;
@@ -44,6 +45,8 @@ struct Product {
   bool accumulate = false;
   int64_t runs = 1;
   Rows run_offsets = {0};
+  const real* upcoming = nullptr;  // what the next product will read, to be brought into cache meanwhile
+  int64_t upcoming_size = 0;
 };
 
 void multiply(const Product& product);
@@ -69,6 +72,10 @@ PYDL_INLINE void load_transposed(const real* from, int64_t stride, int64_t lanes
 #pragma GCC unroll 16
   for (int l = 0; l < kLanes; ++l, from += stride) square[l] = l < lanes ? Vec::load(from, count) : Vec(0);
   transpose(square);
+}
+
+PYDL_INLINE void copy_run(real* to, const real* from, int64_t count) {
+  for_vectors(count, [&](int64_t i, int64_t lanes) PYDL_LAMBDA { Vec::load(from + i, lanes).store(to + i, lanes); });
 }
 
 // How many elements a block that is used again and again may have: half of a core's second-level cache.

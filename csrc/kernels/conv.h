@@ -14,6 +14,12 @@ namespace pydl {
 struct ConvShape {
   int64_t batch, in_channels, out_channels, groups;
   Window rows, columns;
+
+  // Whether the convolution is a plain matrix product over the pixels.
+  PYDL_INLINE bool is_pointwise() const {
+    return groups == 1 && rows.kernel * columns.kernel * rows.stride * columns.stride == 1 &&
+           rows.padding + columns.padding == 0;
+  }
 };
 
 // y = x * weight + bias [out_channels], which may be null.

@@ -23,8 +23,9 @@ PYDL_INLINE T select(bool condition, T a, T b) {
 
 template <class Enum, class F, int... kValues>
 void with_constant(Enum value, F&& f, std::integer_sequence<int, kValues...>) {
-  ((static_cast<int>(value) == kValues && (f(std::integral_constant<Enum, static_cast<Enum>(kValues)>{}), true)) ||
-   ...);
+  (void)((static_cast<int>(value) == kValues &&
+          (f(std::integral_constant<Enum, static_cast<Enum>(kValues)>{}), true)) ||
+         ...);
 }
 
 // Calls `f` with `value` as a std::integral_constant. The enum ends with Count.

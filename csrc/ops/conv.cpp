@@ -1,14 +1,21 @@
 #include "ops/conv.h"
 
 #include "ops/copy.h"
+#include "ops/elementwise.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
+#include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 #include "ops/window.h"
 
 namespace pydl {
 namespace {
+
+// The same values, channels-last. An image that two kernels read is rearranged once.
+Tensor as_image(const Tensor& x) {
+  return is_channels_last(physical(x)) ? x : copy_(empty_image(x.sizes(), x.dtype(), x), x);
+}
 
 // The three kernels are the three faces of one trilinear form in x, the weight and y. The gradients of each are
 // the other two, so they can be differentiated any number of times.
@@ -32,10 +39,7 @@ Tensor image_from(const char* op, const ConvShape& shape, bool transposed, const
       op, out, {input, weight, bias},
       {requires_grad(weight) ? input : Tensor(), requires_grad(input) ? weight : Tensor()},
       [op, shape, transposed](Backward& b) {
-        // Both kernels read the gradient, so it is rearranged once.
-        const Tensor grad = is_channels_last(physical(b.grad))
-                                ? b.grad
-                                : copy_(empty_image(b.grad.sizes(), b.grad.dtype(), b.grad), b.grad);
+        const Tensor grad = as_image(b.grad);
         if (b.needs(2)) b.give(2, sum(grad, Dims{0, 2, 3}));
         if (b.needs(1))
           b.give(1, transposed ? weight_from(op, shape, grad, b.saved(0)) : weight_from(op, shape, b.saved(0), grad));
@@ -54,6 +58,18 @@ Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, cons
     if (b.needs(0)) b.give(0, image_from(op, shape, true, b.saved(1), b.grad, {}));
     if (b.needs(1)) b.give(1, image_from(op, shape, false, b.saved(0), b.grad, {}));
   });
+}
+
+// A 1x1 convolution of a row-major image is a product with each image's planes, which needs no rearranging.
+bool suits_matmul(const ConvShape& shape, const Tensor& x) {
+  return shape.is_pointwise() && physical(x).is_contiguous() && !is_channels_last(x) &&
+         x.size(2) * x.size(3) >= greater(shape.in_channels, shape.out_channels) / 2 + 32;
+}
+
+Tensor mix_planes(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const Tensor planes = matmul(flatten(weight, 1, 3), flatten(x, 2, 3));
+  if (bias) map_(MapOp::Add, planes, unsqueeze(bias, 1), 1);
+  return view(planes, x.sizes().with(1, weight.size(0)));
 }
 
 // The checked arguments of either op, with 1-D and unbatched inputs seen as (N, C, H, W).
@@ -115,7 +131,8 @@ Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Con
       window = slide(call.op, x.sizes(), window);
     }
   }
-  return call.finish(image_from(call.op, call.shape, false, call.x, call.weight, bias));
+  if (suits_matmul(call.shape, call.x)) return call.finish(mix_planes(call.x, call.weight, bias));
+  return call.finish(image_from(call.op, call.shape, false, as_image(call.x), call.weight, bias));
 }
 
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
@@ -131,7 +148,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
     PYDL_CHECK(Value, window.output > 0 && window.input > 0, call.op, ": an input of shape ", x.sizes(),
                " leaves no output with padding ", window.padding);
   }
-  return call.finish(image_from(call.op, call.shape, true, call.x, call.weight, bias));
+  return call.finish(image_from(call.op, call.shape, true, as_image(call.x), call.weight, bias));
 }
 
 }  // namespace pydl
