@@ -10,6 +10,12 @@ HEADER = "# mypy: ignore-errors\nimport builtins\nimport pydl._C\nimport typing\
 # Methods and attributes of these names hide the types in their scope.
 QUALIFIED = {name: f"builtins.{name}" for name in ("bool", "int", "float", "type")}
 QUALIFIED |= {name: f"pydl._C.{name}" for name in ("device", "dtype")}
+REPLACEMENTS = {
+    "numpy.dtype[typing.Any]": "dtype",
+    "__all__: list =": "__all__ =",
+    "Generator = None": "Generator | None = None",
+    "    def _make_subclass(": "    @staticmethod\n    def _make_subclass(",
+}
 
 
 def qualify(annotation: ast.expr | None) -> None:
@@ -19,7 +25,9 @@ def qualify(annotation: ast.expr | None) -> None:
 
 
 def correct(stub: str) -> str:
-    tree = ast.parse(stub.replace("numpy.dtype[typing.Any]", "dtype").replace("__all__: list =", "__all__ ="))
+    for wrong, right in REPLACEMENTS.items():
+        stub = stub.replace(wrong, right)
+    tree = ast.parse(stub)
     for node in ast.walk(tree):
         if isinstance(node, ast.arg | ast.AnnAssign):
             qualify(node.annotation)
