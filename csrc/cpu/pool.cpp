@@ -129,10 +129,7 @@ void max_pool_channels(const MaxPool& pool, const Runs& rows, const Runs& column
 template <int kStride>
 PYDL_INLINE Vec load_every(const real* p, int64_t n) {
   if constexpr (kStride == 1) return Vec::load(p, n);
-  struct Pick {
-    static constexpr int at(int i) { return 2 * i + (2 * i >= kLanes); }
-  };
-  return shuffle<Pick>(Vec::load(p, lesser(2 * n - 1, kLanes)), Vec::load(p + kLanes - 1, greater(2 * n - kLanes, 0)));
+  return even_then_odd(Vec::load(p, lesser(2 * n - 1, kLanes)), Vec::load(p + kLanes - 1, greater(2 * n - kLanes, 0)));
 }
 
 // One channel. Neighbouring windows share a vector, except those that the edges of the image cut short.
@@ -164,7 +161,10 @@ void max_pool_planes(const MaxPool& pool, const Runs& rows, const Runs& columns)
         if (where) (best.tap + lanes + Words::filled(corner)).store(where + at, n);
       };
       const auto whole = [&](int64_t height, int64_t width) PYDL_LAMBDA {
-        for_vectors(last - first, [&](int64_t i, int64_t n) PYDL_LAMBDA { windows(first + i, n, height, width); });
+        const int64_t count = last - first;
+        if (count > 0 && count < kLanes) return windows(first, count, height, width);
+        // The last vector overlaps the one before it, which is cheaper than masking.
+        for (int64_t i = first; i < last; i += kLanes) windows(lesser(i, last - kLanes), kLanes, height, width);
       };
       for (int64_t column = 0; column < first; ++column) windows(column, 1, vertical.count, runs[column].count);
       if (kernel == 2 && vertical.count == 2)

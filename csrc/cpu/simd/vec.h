@@ -231,7 +231,22 @@ template <int kStep, int kOdd>
 struct Blocks {
   static constexpr int at(int i) { return (i & ~kStep) + kOdd * kStep + (i & kStep ? kLanes : 0); }
 };
+// The even lanes of the first vector, then the odd lanes of the one that starts at lane kSecond.
+template <int kSecond>
+struct EvenThenOdd {
+  static constexpr int at(int i) { return 2 * i < kLanes ? 2 * i : 2 * i - kLanes + 1 + kSecond; }
+};
+struct Alternate {
+  static constexpr int at(int i) { return i + (i & 1) * kLanes; }
+};
 }  // namespace picks
+
+// The even lanes of a, then the odd lanes of b.
+PYDL_INLINE Vec even_then_odd(Vec a, Vec b) {
+  if constexpr (kLanes != 8) return shuffle<picks::EvenThenOdd<kLanes>>(a, b);
+  const Vec mixed = shuffle<picks::Alternate>(a, b);  // AVX2 can permute only one vector at a time
+  return shuffle<picks::EvenThenOdd<0>>(mixed, mixed);
+}
 
 // Every lane of the result is `op` over all lanes.
 template <int kStep = kLanes / 2, class Op>
