@@ -6,6 +6,7 @@ namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 constexpr int64_t kDepthBlock = 512;
+constexpr int kSweepDepth = 8;
 constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
 constexpr int64_t kFewRows = 4;                // up to here, dot products beat transposing B
 constexpr Nanoseconds kLongestTask = 1e8;
@@ -87,7 +88,7 @@ struct Plan {
     const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
     direct = g.b.column_stride == 1 && (small || g.m <= 2 * kTileRows);
     const bool streams = direct && !small && g.n > 2 * kTileColumns;  // a few whole rows of B at a time
-    depth = streams ? (g.m <= 2 ? 8 : 16) : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
+    depth = streams ? (g.m <= 2 ? kSweepDepth : 16) : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
     const int64_t widest = greater(lesser(cache_budget() / depth, 4096) / kTileColumns, 1) * kTileVectors;
     column_blocks = ceil_div(vectors, widest);
 
@@ -134,12 +135,37 @@ void multiply_rows(Product p, View a, bool gathers, real* strip) {
   }
 }
 
+// One pass for one or two rows of A, which stay in registers while whole rows of B go by.
+template <int kRows>
+void sweep(const Product& p, View a, View b) {
+  const real* rows[kSweepDepth];
+  Vec factors[kRows][kSweepDepth];
+  for (int k = 0; k < kSweepDepth; ++k) {
+    rows[k] = b.from(k, 0).data;
+    for (int i = 0; i < kRows; ++i) factors[i][k] = Vec(*a.from(i, k).data);
+  }
+  for_vectors(p.columns, [&, c = p.c, stride = p.c_rows.stride](int64_t column, int64_t lanes) PYDL_LAMBDA {
+#pragma GCC unroll 2
+    for (int i = 0; i < kRows; ++i) {
+      Vec sum = factors[i][0] * Vec::load(rows[0] + column, lanes);
+#pragma GCC unroll 8
+      for (int k = 1; k < kSweepDepth; ++k) sum = fma(factors[i][k], Vec::load(rows[k] + column, lanes), sum);
+      real* out = c + i * stride + column;
+      (sum + Vec::load(out, lanes)).store(out, lanes);
+    }
+  });
+}
+
 void multiply_block(const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
   const int64_t columns = p.columns;
   // Of a B that is read where it lies, only a last panel with a partial vector is packed.
   const int64_t in_place = !plan.direct ? 0 : columns % kLanes == 0 ? columns : columns / kTileColumns * kTileColumns;
   for (int64_t first = 0; first < k; first += plan.depth, p.bias = nullptr, p.accumulate = true) {
     p.depth = lesser(plan.depth, k - first);
+    if (plan.direct && p.rows <= 2 && p.depth == kSweepDepth && first > 0) {
+      (p.rows == 1 ? sweep<1> : sweep<2>)(p, a.from(0, first), b.from(first, 0));
+      continue;
+    }
     Product part = p;
     if ((part.columns = in_place)) {
       part.b = {b.from(first, 0).data, b.row_stride, kTileColumns};
