@@ -166,6 +166,34 @@ def max_pool(bench: Bench, batch: int, channels: int, side: int, kernel: int, st
     return _layer(bench, bench.lib.nn.MaxPool2d(kernel, stride), batch, channels, side, side)
 
 
+def attention(bench: Bench, batch: int, heads: int, length: int, depth: int, causal: bool = False) -> Job:
+    shape = (batch * bench.scale, heads, length, depth)
+    leaves = [bench.normal(*shape).requires_grad_() for _ in range(3)]
+    forward = partial(bench.lib.nn.functional.scaled_dot_product_attention, *leaves, is_causal=causal)
+    # Two products forward and four backward. Making the scores again, in order not to store them, is not counted.
+    flops = 6 * 2 * math.prod(shape) * ((length + 1) / 2 if causal else length)
+    cost = Cost(flops, flops, 8 * _FLOAT * math.prod(shape))
+    return bench.differentiate(forward, leaves, bench.normal(*shape), lambda: cost)
+
+
+def causal_attention(bench: Bench, batch: int, heads: int, length: int, depth: int) -> Job:
+    return attention(bench, batch, heads, length, depth, causal=True)
+
+
+def additive_attention(bench: Bench, batch: int, queries: int, keys: int, width: int) -> Job:
+    def composed(query: Any, key: Any, value: Any, score: Any) -> tuple[Any, Any]:
+        weights = ((query[:, :, None] + key[:, None]).tanh() @ score).softmax(-1)
+        return weights @ value, weights
+
+    batch *= bench.scale
+    leaves = [bench.normal(batch, rows, width).requires_grad_() for rows in (queries, keys, keys)]
+    leaves.append((bench.normal(width) / math.sqrt(width)).requires_grad_())
+    attend = getattr(bench.lib.nn.functional, "additive_attention", composed)
+    flops = 6 * 2 * batch * queries * keys * width  # of the products alone, without the tanh
+    cost = Cost(flops, flops, 4 * _FLOAT * batch * (queries + keys) * width)
+    return bench.differentiate(lambda: attend(*leaves)[0], leaves, bench.normal(batch, queries, width), lambda: cost)
+
+
 def softmax(bench: Bench, rows: int, classes: int) -> Job:
     x = bench.normal(rows * bench.scale, classes)
     run = partial(bench.lib.softmax, x, 1)
@@ -247,6 +275,7 @@ UNITS = {
     "gemm": "GFLOP/s",
     "conv": "GFLOP/s",
     "pool": "GB/s",
+    "attention": "GFLOP/s",
     "softmax": "GB/s",
     "optimizer": "GB/s",
     "step": "samples/s",
@@ -271,6 +300,11 @@ WORKLOADS = [
     # batch, channels, side, kernel, stride
     Workload("pool", max_pool, (64, 64, 32, 2, 2), tunable=True),
     Workload("pool", max_pool, (16, 96, 55, 3, 2), tunable=True),
+    # batch, heads, length, depth
+    Workload("attention", attention, (32, 8, 64, 32)),
+    Workload("attention", causal_attention, (2, 8, 1024, 64)),
+    # batch, queries, keys, width
+    Workload("attention", additive_attention, (64, 20, 20, 256)),
     # rows, classes
     Workload("softmax", softmax, (4096, 10)),
     Workload("softmax", softmax, (700, 10000)),

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "core/device.h"
+#include "kernels/attention.h"
 #include "kernels/conv.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
@@ -38,10 +39,10 @@ struct KernelTable : KernelSlot<Contracts>... {
 };
 
 // Kernels of one floating-point type, which all their untyped pointers point to.
-using RealKernels =
-    KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
-                AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
-                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep>;
+using RealKernels = KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool,
+                                MaxPoolBackward, AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward,
+                                BatchNorm, BatchNormBackward, LayerNorm, LayerNormBackward, Random, Dropout,
+                                OptimizerStep, Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward>;
 
 // Kernels that are told their types.
 using GenericKernels = KernelTable<Copy, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,

@@ -39,6 +39,7 @@ using MaybeDevice = std::optional<Device>;
 
 inline Tensor converted(const Tensor& x, MaybeDType dtype) { return dtype ? to(x, *dtype) : x; }
 
+void bind_attention(py::module_& module);
 void bind_types(py::module_& module);
 void bind_settings(py::module_& module);
 void bind_tensor(py::module_& module);

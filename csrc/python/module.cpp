@@ -65,7 +65,8 @@ PYBIND11_MODULE(_C, module) {
   bind_errors(module);
   create_tensor_type(module);
   add_public(module, "Tensor", module.attr("Tensor"));
-  for (const auto bind : {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange,
-                          bind_elementwise, bind_reductions, bind_views, bind_indexing, bind_nn, bind_cuda})
+  for (const auto bind :
+       {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange, bind_elementwise,
+        bind_reductions, bind_views, bind_indexing, bind_nn, bind_attention, bind_cuda})
     bind(module);
 }

@@ -13,7 +13,12 @@ LEFT_OUT = {"Hardtanh": {"min_value", "max_value"}, "gumbel_softmax": {"eps"}, "
 
 def arguments(function, without=()):
     parameters = inspect.signature(function).parameters.values()
-    return [(p.name, p.default) for p in parameters if p.name not in {"_stacklevel", *without}]
+    # A default that is a function is each library's own, so it goes by its name.
+    return [
+        (p.name, getattr(p.default, "__name__", p.default))
+        for p in parameters
+        if p.name not in {"_stacklevel", *without}
+    ]
 
 
 @pytest.mark.parametrize("module", ["modules", "functional", "init", "utils"])

@@ -23,6 +23,7 @@ from pydl._C.nn import relu as relu
 from pydl._C.nn import silu as silu
 from pydl._C.nn import softplus as softplus
 from pydl.nn.functional._activation import *
+from pydl.nn.functional._attention import *
 from pydl.nn.functional._class_losses import *
 from pydl.nn.functional._dropout import *
 from pydl.nn.functional._embedding import *

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from pydl.nn.modules.activation import *
+from pydl.nn.modules.attention import *
 from pydl.nn.modules.batchnorm import *
 from pydl.nn.modules.container import *
 from pydl.nn.modules.conv import *
@@ -15,3 +16,4 @@ from pydl.nn.modules.normalization import *
 from pydl.nn.modules.padding import *
 from pydl.nn.modules.pooling import *
 from pydl.nn.modules.shape import *
+from pydl.nn.modules.transformer import *
