@@ -30,66 +30,102 @@ PYDL_INLINE void for_columns(const real* from, int64_t stride, int64_t rows, int
   });
 }
 
-// Up to kQueries neighbouring queries of one head.
+// Up to kQueries neighbouring queries of one head. What it reads or sums is held as [width, kQueries], except by a
+// thin block, as in decoding: that would leave most lanes empty, so it holds [count, width].
 struct Block {
   const AttentionInput& in;
   int64_t batch, head, first, count;
+  bool thin;
 
   Block(const AttentionInput& input, int64_t batch_index, int64_t head_index, int64_t index)
       : in(input),
         batch(batch_index),
         head(head_index),
         first(index * kQueries),
-        count(lesser(kQueries, in.queries - first)) {}
+        count(lesser(kQueries, in.queries - first)),
+        thin(4 * count <= kLanes && (in.depth | in.value_depth) % kLanes == 0) {}
 
   real* own(const Heads& array) const { return array.at<real>(batch, head, first); }
   real* from_key(const Heads& array, int64_t key) const { return array.at<real>(batch, head / in.group, key); }
   int64_t normaliser_offset() const { return (batch * in.heads + head) * 2 * in.queries + first; }
 
-  // to [width, kQueries] = the block's rows of `array` times `scale`, transposed.
-  void read(const Heads& array, int64_t width, real scale, real* to) const {
-    for_columns(own(array), array.row_stride, count, width,
-                [=](int64_t column, int64_t row, int64_t, Vec v)
-                    PYDL_LAMBDA { (v * Vec(scale)).store(to + column * kQueries + row); });
+  // held = the block's rows of `array` times `scale`
+  void read(const Heads& array, int64_t width, real scale, real* held) const {
+    const real* from = own(array);
+    const int64_t stride = array.row_stride;
+    if (thin) {
+      for (int64_t row = 0; row < count; ++row)
+        for (int64_t i = 0; i < width; i += kLanes)
+          (Vec::load(from + row * stride + i) * Vec(scale)).store(held + row * width + i);
+    } else {
+      for_columns(from, stride, count, width, [=](int64_t column, int64_t row, int64_t, Vec v) PYDL_LAMBDA {
+        (v * Vec(scale)).store(held + column * kQueries + row);
+      });
+    }
   }
 
-  // The block's rows of `array` = from [width, kQueries] transposed, plus their old values with `accumulate`.
-  void write(const Heads& array, int64_t width, const real* from, bool accumulate) const {
+  // The block's rows of `array` = held, plus their old values with `accumulate`.
+  void write(const Heads& array, int64_t width, const real* held, bool accumulate) const {
     real* to = own(array);
     const int64_t stride = array.row_stride;
-    for_columns(from, kQueries, width, count, [=](int64_t row, int64_t column, int64_t n, Vec v) PYDL_LAMBDA {
+    const auto put = [=](int64_t row, int64_t column, int64_t n, Vec v) PYDL_LAMBDA {
       real* out = to + row * stride + column;
       (accumulate ? v + Vec::load(out, n) : v).store(out, n);
-    });
+    };
+    if (!thin) return for_columns(held, kQueries, width, count, put);
+    for (int64_t row = 0; row < count; ++row)
+      for (int64_t i = 0; i < width; i += kLanes) put(row, i, kLanes, Vec::load(held + row * width + i));
   }
 
-  // tile [keys, kQueries] = array [keys from `key`, width] * transposed [width, kQueries]
-  void project(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* transposed, real* tile) const {
-    multiply({keys,
-              round_up(count, kLanes),
-              width,
-              from_key(array, key),
-              {array.row_stride},
-              1,
-              block_panels(transposed),
-              tile,
-              {kQueries}});
+  // Multiplies what is held for the vector of queries from `lane`.
+  void rescale(real* held, int64_t width, int64_t lane, Vec factors) const {
+    const auto scale = [](real* at, Vec factor) PYDL_LAMBDA { (Vec::load(at) * factor).store(at); };
+    if (thin) {
+      for (int row = 0; row < count; ++row)
+        for (int64_t i = 0; i < width; i += kLanes) scale(held + row * width + i, Vec(factors[row]));
+    } else {
+      for (int64_t i = 0; i < width; ++i) scale(held + i * kQueries + lane, factors);
+    }
   }
 
-  // sums [width, kQueries] += array [keys from `key`, width]^T * tile
-  void combine(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* tile, real* sums,
+  // tile [keys, kQueries] = the dot products of `array`'s rows from `key` with those held
+  void project(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* held, real* tile) const {
+    const real* from = from_key(array, key);
+    const int64_t stride = array.row_stride, rows = count;
+    if (!thin)
+      return multiply({keys, round_up(rows, kLanes), width, from, {stride}, 1, block_panels(held), tile, {kQueries}});
+    for (int64_t k = 0; k < keys; ++k, from += stride) {
+      Vec dots(0);
+      for (int64_t row = rows; row-- > 0;) {
+        Vec sum(0);
+        for (int64_t i = 0; i < width; i += kLanes)
+          sum = fma(Vec::load(from + i), Vec::load(held + row * width + i), sum);
+        dots = select(Mask::first(row + 1), sum_across(sum), dots);
+      }
+      dots.store(tile + k * kQueries);
+    }
+  }
+
+  // held = the sums of `array`'s rows from `key`, weighted by the tile, plus the old ones with `accumulate`
+  void combine(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* tile, real* held,
                bool accumulate) const {
-    multiply({width,
-              round_up(count, kLanes),
-              keys,
-              from_key(array, key),
-              {1},
-              array.row_stride,
-              block_panels(tile),
-              sums,
-              {kQueries},
-              nullptr,
-              accumulate});
+    const real* from = from_key(array, key);
+    const int64_t stride = array.row_stride;
+    if (thin)
+      multiply(
+          {count, width, keys, tile, {1}, kQueries, {from, stride, kTileColumns}, held, {width}, nullptr, accumulate});
+    else
+      multiply({width,
+                round_up(count, kLanes),
+                keys,
+                from,
+                {1},
+                stride,
+                block_panels(tile),
+                held,
+                {kQueries},
+                nullptr,
+                accumulate});
   }
 
   // array [keys from `key`, width] += tile * rows [count, width]
@@ -150,7 +186,7 @@ void apply_mask(const Block& block, int64_t key, int64_t keys, real* tile, real*
     for (int64_t lane = 0; terms[k] != 0 && lane < block.count; lane += kLanes) add(k, lane, kLanes, Vec(terms[k]));
 }
 
-// The masked scores of the block's transposed, scaled `queries`.
+// The masked scores of the block's scaled `queries`.
 void score(const Block& block, int64_t key, int64_t keys, const real* queries, real* tile, real* spare) {
   const AttentionInput& in = block.in;
   block.project(in.key, in.depth, key, keys, queries, tile);
@@ -190,10 +226,6 @@ PYDL_INLINE Vec column_peak(const real* column, int64_t keys, Vec peak) {
   for (int64_t k = 0; k < keys; k += 4)
     for (int i = 0; i < 4; ++i) peaks[i] = max(peaks[i], Vec::load(column + lesser(k + i, keys - 1) * kQueries));
   return max(max(peaks[0], peaks[1]), max(peaks[2], peaks[3]));
-}
-
-PYDL_INLINE void scale_column(real* column, int64_t rows, Vec factor) {
-  for (int64_t row = 0; row < rows; ++row) (Vec::load(column + row * kQueries) * factor).store(column + row * kQueries);
 }
 
 // What to subtract from scores whose maximum is `peak`.
@@ -239,7 +271,7 @@ void forward_block(const Attention& a, const Block& block, const Workspace& memo
         total += term;
         (term * keep).store(tile + at);
       });
-      if (key && any(peak != peaks[v])) scale_column(sums + lane, in.value_depth, decay);
+      if (key && any(peak != peaks[v])) block.rescale(sums, in.value_depth, lane, decay);
       totals[v] = select(peak == peaks[v], totals[v], totals[v] * decay) + total;
       peaks[v] = peak;
     }
@@ -251,7 +283,7 @@ void forward_block(const Attention& a, const Block& block, const Workspace& memo
     const Vec total = totals[lane / kLanes], factor = select(total == Vec(0), total, Vec(1) / total);
     top_of(peaks[lane / kLanes]).store(normaliser + lane, n);
     factor.store(normaliser + in.queries + lane, n);
-    scale_column(sums + lane, in.value_depth, factor);
+    block.rescale(sums, in.value_depth, lane, factor);
   });
   block.write(a.out, in.value_depth, sums, false);
 }

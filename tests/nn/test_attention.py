@@ -72,6 +72,13 @@ def test_several_tiles_each_way(draw, queries, keys, alignment):
 
 
 @pytest.mark.kernels
+@pytest.mark.parametrize("queries", [1, 2, 4, 65])
+def test_decoding_with_few_queries(draw, queries):
+    query, key, value = draw.normal(2, queries, 32), draw.normal(2, 200, 32), draw.normal(2, 200, 80)
+    check(draw, query, key, value, random_mask(draw, 2, queries, 200), "bottom_right")
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize("device", ["cpu"])
 @pytest.mark.parametrize("alignment", [None, "top_left"])
 def test_threads_share_one_head(draw, alignment):

@@ -168,3 +168,23 @@ def test_additive_attention_layer(device):
     with pydl.no_grad():
         assert_close(layer(query, key), expected)
         assert_close(layer(query, key, projected_key=layer.key_proj(key)), expected)
+
+
+@pytest.mark.gpu
+def test_a_graph_replays_a_layer_with_new_dropout():
+    layer = nn.TransformerEncoderLayer(16, 2, 8, dropout=0.5, device="cuda")
+    x = pydl.randn(5, 2, 16, device="cuda", requires_grad=True)
+    padding = (pydl.arange(5) >= pydl.tensor([[5], [3]])).cuda()
+
+    def gradient():
+        return pydl.autograd.grad(layer(x, None, padding, True)[..., 0].sum(), x)[0]
+
+    pydl.manual_seed(1)
+    expected = [gradient() for _ in range(2)]
+    graph = pydl.cuda.CUDAGraph()
+    with pydl.cuda.graph(graph):
+        result = gradient()
+    pydl.manual_seed(1)
+    for step in expected:
+        graph.replay()
+        assert pydl.equal(result, step)
