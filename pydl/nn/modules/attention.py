@@ -76,7 +76,7 @@ class MultiheadAttention(Module):
         ]:
             for parameter in parameters:
                 if parameter is not None:
-                    fill(parameter)  # type: ignore[operator]
+                    fill(parameter)
 
     def forward(
         self,
