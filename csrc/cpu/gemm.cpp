@@ -6,6 +6,7 @@ namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 constexpr int64_t kDepthBlock = 512;
+constexpr int kSweepDepth = 8;
 constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
 constexpr int64_t kFewRows = 4;                // up to here, dot products beat transposing B
 constexpr Nanoseconds kLongestTask = 1e8;
@@ -87,19 +88,22 @@ struct Plan {
     const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
     direct = g.b.column_stride == 1 && (small || g.m <= 2 * kTileRows);
     const bool streams = direct && !small && g.n > 2 * kTileColumns;  // a few whole rows of B at a time
-    depth = streams ? 16 : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
-    const int64_t widest = greater(lesser(cache_budget() / depth, 2048) / kTileColumns, 1) * kTileVectors;
+    depth = streams ? (g.m <= 2 ? kSweepDepth : 16) : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
+    const int64_t widest = greater(lesser(cache_budget() / depth, 4096) / kTileColumns, 1) * kTileVectors;
     column_blocks = ceil_div(vectors, widest);
 
     // Cutting the columns costs nothing, while cutting the rows has each part pack B again.
     const int64_t wanted = ceil_div(threads, g.batch);
-    if (vectors >= round_up(column_blocks, wanted) * kTileVectors && g.m <= 8 * g.n)
+    // One row times a large B is all reading, which goes fastest if each thread has whole rows of it.
+    const bool deep = g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16;
+    const bool by_rows_of_b = deep && streams && g.m == 1 && g.n * g.k > 4 * cache_budget() * threads;
+    if (!by_rows_of_b && vectors >= round_up(column_blocks, wanted) * kTileVectors && g.m <= 8 * g.n)
       column_blocks = round_up(column_blocks, wanted);
     const int64_t blocks = g.batch * column_blocks;
     int64_t parts =
         blocks % threads == 0 || blocks >= 6 * threads ? 1 : ceil_div(lesser(threads, blocks) * threads, blocks);
     parts = lesser(parts, threads);
-    if (g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16) depth_blocks = parts, parts = 1;
+    if (deep) depth_blocks = parts, parts = 1;
     parts = greater(parts, static_cast<int64_t>(cost / static_cast<double>(blocks) / kLongestTask));
     row_blocks = lesser(parts, ceil_div(g.m, kTileRows));
     unit =
@@ -126,12 +130,30 @@ void multiply_rows(Product p, View a, bool gathers, real* strip) {
   p.a = strip, p.a_rows = {1}, p.step = kStripRows;
   for (int64_t row = 0, rows = p.rows; row < rows; row += kStripRows, p.c += kStripRows * p.c_rows.stride) {
     p.rows = lesser(kStripRows, rows - row);
-    for (int64_t k = 0; k < p.depth; ++k)
-      for_vectors(p.rows, [&](int64_t i, int64_t lanes) PYDL_LAMBDA {
-        Vec::load(a.from(row + i, k).data, lanes).store(strip + k * kStripRows + i);
-      });
+    for (int64_t k = 0; k < p.depth; ++k) copy_run(strip + k * kStripRows, a.from(row, k).data, p.rows);
     multiply(p);
   }
+}
+
+// One pass for one or two rows of A, which stay in registers while whole rows of B go by.
+template <int kRows>
+void sweep(const Product& p, View a, View b) {
+  const real* rows[kSweepDepth];
+  Vec factors[kRows][kSweepDepth];
+  for (int k = 0; k < kSweepDepth; ++k) {
+    rows[k] = b.from(k, 0).data;
+    for (int i = 0; i < kRows; ++i) factors[i][k] = Vec(*a.from(i, k).data);
+  }
+  for_vectors(p.columns, [&, c = p.c, stride = p.c_rows.stride](int64_t column, int64_t lanes) PYDL_LAMBDA {
+#pragma GCC unroll 2
+    for (int i = 0; i < kRows; ++i) {
+      Vec sum = factors[i][0] * Vec::load(rows[0] + column, lanes);
+#pragma GCC unroll 8
+      for (int k = 1; k < kSweepDepth; ++k) sum = fma(factors[i][k], Vec::load(rows[k] + column, lanes), sum);
+      real* out = c + i * stride + column;
+      (sum + Vec::load(out, lanes)).store(out, lanes);
+    }
+  });
 }
 
 void multiply_block(const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
@@ -140,6 +162,10 @@ void multiply_block(const Plan& plan, Product p, View a, View b, int64_t k, real
   const int64_t in_place = !plan.direct ? 0 : columns % kLanes == 0 ? columns : columns / kTileColumns * kTileColumns;
   for (int64_t first = 0; first < k; first += plan.depth, p.bias = nullptr, p.accumulate = true) {
     p.depth = lesser(plan.depth, k - first);
+    if (plan.direct && p.rows <= 2 && p.depth == kSweepDepth && first > 0) {
+      (p.rows == 1 ? sweep<1> : sweep<2>)(p, a.from(0, first), b.from(first, 0));
+      continue;
+    }
     Product part = p;
     if ((part.columns = in_place)) {
       part.b = {b.from(first, 0).data, b.row_stride, kTileColumns};
