@@ -8,11 +8,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pydl
+from benchmarks import recurrent
 from benchmarks.measure import Contest, import_seconds
 from benchmarks.process import Worker, WorkerError
 from benchmarks.report import METHOD, Report, number
 from benchmarks.workloads import WORKLOADS, Setting, Workload, gemm
 from pydl._files import check_writable
+
+_WORKLOADS = [
+    *WORKLOADS,
+    *recurrent.WORKLOADS,
+]
 
 _GPU_SETTINGS = [
     Setting("cuda"),
@@ -27,7 +33,7 @@ def _applies(workload: Workload, setting: Setting) -> bool:
     if workload.gpu_only and (setting.device == "cpu" or setting.scale != 1):
         return False
     if setting.tf32:
-        return workload.family in ("gemm", "conv", "step")
+        return workload.family in ("gemm", "conv", "recurrent", "step")
     return workload.family == "step" or not setting.graph
 
 
@@ -69,11 +75,11 @@ def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Workload]]:
 
     chosen = set()
     for word in options.filters or [""]:
-        matches = {workload for workload in WORKLOADS if word.lower() in f"{workload.family} {workload.name}"}
+        matches = {workload for workload in _WORKLOADS if word.lower() in f"{workload.family} {workload.name}"}
         if not matches:
             parser.error(f"no workload matches {word!r}; --list shows them")
         chosen |= matches
-    return options, [workload for workload in WORKLOADS if workload in chosen]
+    return options, [workload for workload in _WORKLOADS if workload in chosen]
 
 
 def _measure(contest: Contest, options: argparse.Namespace, workloads: list[Workload]) -> Report:

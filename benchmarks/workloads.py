@@ -92,6 +92,27 @@ class Bench:
 
         return Job(run, lambda: [self.array(tensor) for tensor in (run(), *(leaf.grad for leaf in leaves))], cost)
 
+    def train(
+        self, loss_of: Callable[..., Any], parameters: list[Any], data: list[Any], cost: Callable[[], Cost]
+    ) -> Job:
+        """A step of Adam on each batch of `data` in turn."""
+        optimizer, batches = self.adam(parameters), cycle(data)
+
+        def step(batch: Any) -> Any:
+            optimizer.zero_grad()
+            loss = loss_of(*batch)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        def results() -> list[np.ndarray]:
+            first = next(batches)
+            loss = self.array(step(first))
+            grads = np.concatenate([self.array(parameter.grad).ravel() for parameter in parameters])
+            return [loss, grads, loss - self.array(step(first))]
+
+        return Job(lambda: step(next(batches)), results, cost)
+
 
 def _network_cost(network: Any, x: Any, passes_over_weights: int) -> Cost:
     """Counts the products of forward and backward, and each stored activation and its gradient once."""
@@ -122,28 +143,13 @@ def _layer(bench: Bench, layer: Any, batch: int, *shape: int, input_grad: bool =
 
 def _training_step(bench: Bench, layers: list[Any], batch: int, *shape: int) -> Job:
     network = bench.network(layers)
-    parameters = list(network.parameters())
-    optimizer = bench.adam(parameters)
     criterion = bench.lib.nn.CrossEntropyLoss()
     batch *= bench.scale
     # One batch would soon be learnt by heart, and vanishing gradients are slow on some processors.
-    batches = cycle([(bench.normal(batch, *shape), bench.labels(batch, 10)) for _ in range(8)])
-
-    def step(x: Any, labels: Any) -> Any:
-        optimizer.zero_grad()
-        loss = criterion(network(x), labels)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    def results() -> list[np.ndarray]:
-        first = next(batches)
-        loss = bench.array(step(*first))
-        grads = np.concatenate([bench.array(parameter.grad).ravel() for parameter in parameters])
-        return [loss, grads, loss - bench.array(step(*first))]
-
+    batches = [(bench.normal(batch, *shape), bench.labels(batch, 10)) for _ in range(8)]
     # The weights, their gradients and Adam's two averages are each read and written.
-    return Job(lambda: step(*next(batches)), results, lambda: _network_cost(network, next(batches)[0], 8))
+    cost = partial(_network_cost, network, batches[0][0], 8)
+    return bench.train(lambda x, labels: criterion(network(x), labels), list(network.parameters()), batches, cost)
 
 
 def gemm(bench: Bench, m: int, n: int, k: int) -> Job:
@@ -246,6 +252,7 @@ class Workload:
 UNITS = {
     "gemm": "GFLOP/s",
     "conv": "GFLOP/s",
+    "recurrent": "GFLOP/s",
     "pool": "GB/s",
     "softmax": "GB/s",
     "optimizer": "GB/s",

@@ -54,15 +54,19 @@ inline void mark_fresh([[maybe_unused]] void* block, [[maybe_unused]] size_t byt
 #endif
 }
 
-// Queues `kernel` on the context's stream.
-template <class... Parameters, class... Arguments>
+// Queues `kernel` on the context's stream. With kCooperative all its blocks run at once, and may wait for each other.
+template <bool kCooperative = false, class... Parameters, class... Arguments>
 void launch(const Context& context, void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
             const Arguments&... arguments) {
   constexpr size_t kSharedWithoutAsking = 48 << 10;
   if (shared_bytes > kSharedWithoutAsking)
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
           context.op);
-  const cudaLaunchConfig_t config{grid, block, shared_bytes, static_cast<cudaStream_t>(context.stream), nullptr, 0};
+  cudaLaunchAttribute together{};
+  together.id = cudaLaunchAttributeCooperative;
+  together.val.cooperative = 1;
+  const auto stream = static_cast<cudaStream_t>(context.stream);
+  const cudaLaunchConfig_t config{grid, block, shared_bytes, stream, &together, kCooperative};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), context.op);
 }
 

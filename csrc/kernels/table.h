@@ -16,6 +16,7 @@
 #include "kernels/optimizer.h"
 #include "kernels/pool.h"
 #include "kernels/random.h"
+#include "kernels/recurrent.h"
 #include "kernels/reduce.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
@@ -41,7 +42,7 @@ struct KernelTable : KernelSlot<Contracts>... {
 using RealKernels =
     KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
-                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep>;
+                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward>;
 
 // Kernels that are told their types.
 using GenericKernels = KernelTable<Copy, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,

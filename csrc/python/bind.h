@@ -50,5 +50,6 @@ void bind_reductions(py::module_& module);
 void bind_views(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_nn(py::module_& module);
+void bind_recurrent(py::module_& module);
 
 }  // namespace pydl::python
