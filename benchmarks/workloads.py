@@ -70,7 +70,7 @@ class Bench:
             for name, parameter in network.named_parameters():
                 if parameter.ndim > 1:
                     parameter.copy_(self.normal(*parameter.shape) / math.sqrt(math.prod(parameter.shape[1:])))
-                elif name.endswith("bias"):
+                elif "bias" in name:
                     parameter.copy_(self.normal(*parameter.shape) / 10)
         return network.to(memory_format=self.lib.channels_last) if self.tuned else network
 

@@ -11,18 +11,29 @@ namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 constexpr int64_t kLeastGroupRows = 4, kLeastSliceVectors = 2;  // smaller tiles wait for their loads
-constexpr Nanoseconds kLongestRun = 5e7;                        // between two looks for Ctrl-C
+constexpr int64_t kMostGroups = 256;
+constexpr Nanoseconds kLongestRun = 5e7;  // between two looks for Ctrl-C
 
 // One task's part of a step.
 struct Share {
   int direction, worker;
-  int64_t group, slice;
+  int64_t first_row, end_row, slice;
+
+  PYDL_INLINE int64_t end_in(StepTokens step) const { return lesser(end_row, step.rows); }
 };
 
 // Neighbouring units, at most a tile wide.
 struct Chunk {
   int64_t unit, width;
 };
+
+// Fetches the share's rows of an array [tokens, stride], or of none, so that they arrive during a product.
+PYDL_INLINE void prefetch(const Share& share, StepTokens step, Chunk chunk, const real* array, int64_t stride) {
+  if (!array) return;
+  for (int64_t row = share.first_row; row < share.end_in(step); ++row)
+    for (int64_t i = 0; i < chunk.width; i += kLine)
+      __builtin_prefetch(array + (step.first + row) * stride + chunk.unit + i, 0, 2);
+}
 
 // Shares the steps out, and multiplies by the weights: forward by their transpose, backward by themselves.
 // Either way, a chunk has one panel of H rows for each gate.
@@ -41,18 +52,17 @@ class Stepper {
         reused_(shape.steps > 1),
         packed_(context, (reused_ ? shape.directions * size_ : threads_ * shape.units * kTileColumns) * sizeof(real)) {
     const int64_t parts = threads_ % shape.directions ? threads_ : threads_ / shape.directions;
-    if (reused_ && size_ <= cache_budget()) groups_ = greater(1, lesser(parts, shape.batch / kLeastGroupRows));
+    if (reused_ && size_ <= cache_budget())
+      groups_ = greater(1, lesser(lesser(parts, kMostGroups), shape.batch / kLeastGroupRows));
+    group_rows();
     slices_ = lesser(parts / groups_, threads_for(step_cost_ / (shape.directions * groups_)));
     slices_ = greater(1, lesser(slices_, vectors_ / kLeastSliceVectors));
     streams_ = reused_ && size_ / slices_ > cache_budget() * 3 / 2;
     if (reused_) pack_all();
   }
 
-  // A group has every groups()th row, so that long and short sequences are spread evenly.
-  int64_t groups() const { return groups_; }
-
-  // Calls body(share, phase, chunk, multiply) for all chunks, phase after phase. multiply(gate, rows, product)
-  // completes the product with the gate's panel, and runs it on the share's part of the first `rows` rows.
+  // Calls body(share, phase, chunk, multiply) for all chunks, phase after phase. multiply(gate, step, product)
+  // completes the product with the gate's panel, and runs it on the share's rows of the step.
   template <class Body>
   void run(int64_t phases, const Body& body) const {
     const int64_t span = slices_ > 1 ? 1 : greater(1, static_cast<int64_t>(kLongestRun / step_cost_));
@@ -60,14 +70,26 @@ class Stepper {
     parallel_tasks(ceil_div(phases, span), step_cost_ * phases, 1, [&](int64_t round, int) {
       const int64_t first = round * span, last = lesser(first + span, phases);
       parallel_tasks(shape_.directions * groups_ * slices_, 0, threads_, [&](int64_t task, int worker) {
-        const Share share{static_cast<int>(task / (groups_ * slices_)), worker, task / slices_ % groups_,
-                          task % slices_};
+        const int64_t group = task / slices_ % groups_;
+        const Share share{static_cast<int>(task / (groups_ * slices_)), worker, group_starts_[group],
+                          group_starts_[group + 1], task % slices_};
         for (int64_t phase = first; phase < last; ++phase) sweep(share, phase, body);
       });
     });
   }
 
  private:
+  // Cuts the batch into runs of rows with about as many tokens each.
+  void group_rows() {
+    const int64_t tokens = shape_.starts ? shape_.starts[shape_.steps] : shape_.steps * shape_.batch;
+    int64_t row = 0, length = shape_.steps, passed = 0;
+    for (int64_t group = 0; group <= groups_; ++group) {
+      for (; passed < tokens * group / groups_; ++row, passed += length)
+        while (shape_.step(0, length - 1).rows <= row) --length;
+      group_starts_[group] = row;
+    }
+  }
+
   int64_t slice_start(int64_t slice) const { return vectors_ * slice / slices_; }
   int64_t chunks_in(int64_t slice) const { return ceil_div(slice_start(slice + 1) - slice_start(slice), kTileVectors); }
 
@@ -108,11 +130,10 @@ class Stepper {
     const auto nth = [&](int64_t i) { return chunk_at(share.slice, phase % 2 ? chunks - 1 - i : i); };
     for (int64_t i = 0; i < chunks; ++i) {
       const Chunk chunk = nth(i);
-      body(share, phase, chunk, [&](int gate, int64_t rows, Product p) {
-        if (rows <= share.group) return;
-        p.rows = ceil_div(rows - share.group, groups_), p.columns = chunk.width, p.depth = units, p.step = 1;
-        p.a += share.group * p.a_rows.stride, p.a_rows.stride *= groups_;
-        p.c += share.group * p.c_rows.stride, p.c_rows.stride *= groups_;
+      body(share, phase, chunk, [&](int gate, StepTokens step, Product p) {
+        p.rows = share.end_in(step) - share.first_row, p.columns = chunk.width, p.depth = units, p.step = 1;
+        if (p.rows <= 0) return;
+        p.a += share.first_row * p.a_rows.stride, p.c += share.first_row * p.c_rows.stride;
         p.b = reused_
                   ? Packing{units, chunk.width}.over(place(share.direction, chunk, gate))
                   : pack_panel(share.direction, chunk, gate, packed_.as<real>() + share.worker * units * kTileColumns);
@@ -136,6 +157,7 @@ class Stepper {
   bool reused_;  // if not, each panel is packed just before its one use
   Scratch packed_;
   int64_t groups_ = 1, slices_;
+  int64_t group_starts_[kMostGroups + 1];
   bool streams_;  // a slice outgrows the cache
 };
 
@@ -167,15 +189,18 @@ void forward(const Context& context, const RecurrentForward& r) {
     real* memos = kGru ? scratch.as<real>() + 2 * states + state : at(r.c, state);
 
     for (int g = 0; g < kGates; ++g) {
+      if (g == 0) prefetch(share, step, chunk, at(r.y, d * units), shape.directions * units);
+      if (g == 1 % kGates) prefetch(share, step, chunk, at(trace.previous, 0), units);
+      if (g == 2) prefetch(share, step, chunk, at(trace.memo, 0), units);
       const bool apart = kGru && g == 2;
       Product p{};
       p.a = before, p.a_rows = {units}, p.bias = at(r.bias[d], g * units + chunk.unit), p.accumulate = !apart;
       p.c = (apart ? memos : at(trace.gates, step.first * width + g * units)) + chunk.unit;
       p.c_rows = {apart ? units : width};
-      multiply_gate(g, step.rows, p);
+      multiply_gate(g, step, p);
     }
 
-    for (int64_t row = share.group; row < step.rows; row += stepper.groups()) {
+    for (int64_t row = share.first_row; row < share.end_in(step); ++row) {
       const int64_t token = step.first + row, own = row * units + chunk.unit;
       real *gates = at(trace.gates, token * width + chunk.unit), *memo = at(trace.memo, token * units + chunk.unit);
       real* previous = at(trace.previous, token * units + chunk.unit);
@@ -217,13 +242,19 @@ void backward(const Context& context, const RecurrentBackward& r) {
         const RecurrentTrace trace = r.trace[d];
 
         for (int g = 0; g < kGates; ++g) {
+          prefetch(share, step, chunk, at(trace.gates, g * units), width);
+          prefetch(share, step, chunk, at(r.dprojected[d], g * units), width);
+          if (kGru) prefetch(share, step, chunk, at(r.drecurrent[d], g * units), width);
+          if (g == 0) prefetch(share, step, chunk, at(r.dy, d * units), shape.directions * units);
+          if (g == 1) prefetch(share, step, chunk, at(trace.memo, 0), units);
+          if (g == 2 && kGru) prefetch(share, step, chunk, at(trace.previous, 0), units);
           Product p{};
           p.a = at(r.drecurrent[d], later.first * width + g * units), p.a_rows = {width};
           p.c = at(r.dh, state), p.c_rows = {units}, p.accumulate = true;
-          multiply_gate(g, later.rows, p);
+          multiply_gate(g, later, p);
         }
 
-        for (int64_t row = share.group; row < step.rows; row += stepper.groups()) {
+        for (int64_t row = share.first_row; row < share.end_in(step); ++row) {
           const int64_t token = step.first + row, gate = token * width + chunk.unit, kept = token * units + chunk.unit;
           const real *gates = at(trace.gates, gate), *previous = at(trace.previous, kept), *memo = at(trace.memo, kept);
           const real* dy = at(r.dy, (token * shape.directions + d) * units + chunk.unit);
