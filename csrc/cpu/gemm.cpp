@@ -9,6 +9,7 @@ constexpr int64_t kDepthBlock = 512;
 constexpr int kSweepDepth = 8;
 constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
 constexpr int64_t kFewRows = 4;                // up to here, dot products beat transposing B
+constexpr int64_t kPackingRows = 12;           // packing B takes as long as multiplying it by so many rows
 constexpr Nanoseconds kLongestTask = 1e8;
 
 struct View {
@@ -97,8 +98,10 @@ struct Plan {
     // One row times a large B is all reading, which goes fastest if each thread has whole rows of it.
     const bool deep = g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16;
     const bool by_rows_of_b = deep && streams && g.m == 1 && g.n * g.k > 4 * cache_budget() * threads;
-    if (!by_rows_of_b && vectors >= round_up(column_blocks, wanted) * kTileVectors && g.m <= 8 * g.n)
-      column_blocks = round_up(column_blocks, wanted);
+    // Blocks of unequal widths make a thread wait, and with many rows that costs more than the packing does.
+    const int64_t cut = round_up(column_blocks, wanted);
+    const bool uneven = (round_up(vectors, cut) - vectors) * g.m > kPackingRows * wanted * vectors;
+    if (!by_rows_of_b && !uneven && vectors >= cut * kTileVectors && g.m <= 8 * g.n) column_blocks = cut;
     const int64_t blocks = g.batch * column_blocks;
     int64_t parts =
         blocks % threads == 0 || blocks >= 6 * threads ? 1 : ceil_div(lesser(threads, blocks) * threads, blocks);
@@ -130,7 +133,10 @@ void multiply_rows(Product p, View a, bool gathers, real* strip) {
   p.a = strip, p.a_rows = {1}, p.step = kStripRows;
   for (int64_t row = 0, rows = p.rows; row < rows; row += kStripRows, p.c += kStripRows * p.c_rows.stride) {
     p.rows = lesser(kStripRows, rows - row);
-    for (int64_t k = 0; k < p.depth; ++k) copy_run(strip + k * kStripRows, a.from(row, k).data, p.rows);
+    for (int64_t k = 0; k < p.depth; ++k) {
+      for (int64_t i = 0; i < kStripRows; i += kLine) __builtin_prefetch(a.from(row + i, k + 16).data);
+      copy_run(strip + k * kStripRows, a.from(row, k).data, p.rows);
+    }
     multiply(p);
   }
 }
