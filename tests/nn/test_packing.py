@@ -81,6 +81,7 @@ X = pydl.zeros(2, 1, 3)
         (lambda: rnn.pack_padded_sequence(X, [1, 1]), ValueError, "batch_first=False.*holds 1 sequences"),
         (lambda: rnn.pack_padded_sequence(X, [0, 1], True), ValueError, "enforce_sorted=False"),
         (lambda: rnn.pad_packed_sequence(rnn.pack_padded_sequence(X, [2]), total_length=1), ValueError, "at least 2"),
+        (lambda: rnn.PackedSequence(X), TypeError, "batch_sizes is missing"),
         (lambda: rnn.pad_sequence([]), ValueError, "no sequences"),
         (lambda: rnn.pad_sequence([[1, 2]]), TypeError, "pydl.tensor"),
         (lambda: rnn.pad_sequence([X, X[0]]), ValueError, r"sequence 1 has \(1, 3\)"),

@@ -43,13 +43,15 @@ class PackedSequence(_Fields):
 
     def __new__(
         cls,
-        data: Tensor,
+        data: Tensor | Iterable[Any],
         batch_sizes: Tensor | None = None,
         sorted_indices: Tensor | None = None,
         unsorted_indices: Tensor | None = None,
     ) -> PackedSequence:
-        if batch_sizes is None:
+        if not isinstance(data, Tensor):  # all fields at once, as code that rebuilds any tuple passes them
             return cls(*data)
+        if batch_sizes is None:
+            raise InvalidTypeError("PackedSequence: batch_sizes is missing; pack_padded_sequence computes it")
         if batch_sizes.device.type != "cpu":
             raise InvalidValueError(f"PackedSequence: batch_sizes must be on the CPU, not on {batch_sizes.device}")
         if unsorted_indices is None:
