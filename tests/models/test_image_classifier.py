@@ -137,9 +137,8 @@ def test_evaluate_equals_scikit_learn(trained):
     scores, predicted = trained.evaluate(IMAGES, truth), trained.predict(IMAGES)
     assert scores["accuracy"] == metrics.accuracy_score(truth, predicted)
     assert scores["f1"] == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
-    assert scores["loss"] == pytest.approx(
-        metrics.log_loss(truth, trained.predict_proba(IMAGES).astype(float)), rel=1e-4
-    )
+    chances = trained.predict_proba(IMAGES)[np.arange(len(truth)), truth]
+    assert scores["loss"] == pytest.approx(-np.log(chances).mean(), rel=1e-5)
     assert scores["confusion"] == metrics.confusion_matrix(truth, predicted).tolist()
     with pytest.warns(UserWarning, match="label 9 in row 0"):
         assert trained.score(IMAGES[:4], [9, 1, 2, 0]) == 0.75

@@ -59,6 +59,7 @@ def _flat(stack: _Stack) -> None:
 
 def _cnn(stack: _Stack) -> None:
     stack.block(32, *stack.stem(), pooled=min(stack.size) >= 16)
+    stack.block(32)
     stack.block(64, pooled=True)
     stack.block(64)
     while min(stack.size) > _LARGEST_MAP:
