@@ -45,12 +45,21 @@ void run_hooks(std::vector<Hook> hooks, std::vector<Tensor>& grads) {
   for (const Hook& hook : hooks) {
     Tensor& grad = grads[hook.output];
     if (!grad) continue;
-    if (Tensor changed = hook.call(grad)) {
-      PYDL_CHECK(Value, changed.sizes() == grad.sizes() && changed.dtype() == grad.dtype(), "a hook was given a ",
-                 grad.dtype(), " gradient of shape ", grad.sizes(), " and returned a ", changed.dtype(),
-                 " one of shape ", changed.sizes());
-      grad = std::move(changed);
-    }
+    if (Tensor changed = hook.call(grad)) grad = std::move(changed);
+  }
+}
+
+bool matches(const Tensor& gradient, const TensorSpec& spec) {
+  return gradient.sizes() == spec.sizes && gradient.dtype() == spec.dtype && gradient.device() == spec.device;
+}
+
+// Rules trust their gradients, which a hook may have replaced, or reshaped in place while they waited.
+void check_gradients(const Node& node, const std::vector<Tensor>& grads) {
+  for (size_t i = 0; i < grads.size(); ++i) {
+    const TensorSpec& spec = node.outputs[i];
+    PYDL_CHECK(Value, !grads[i] || matches(grads[i], spec), "backward: a hook turned a gradient of shape ", spec.sizes,
+               " (", spec.dtype, " on ", spec.device, ") into one of shape ", grads[i].sizes(), " (", grads[i].dtype(),
+               " on ", grads[i].device(), ")");
   }
 }
 
@@ -122,8 +131,7 @@ class Pass {
 
   void send(const Edge& edge, Tensor gradient) {
     const TensorSpec& spec = edge.node->outputs[edge.output];
-    if (!(gradient.sizes() == spec.sizes && gradient.dtype() == spec.dtype && gradient.device() == spec.device))
-      gradient = tape_ops.conform(gradient, spec);
+    if (!matches(gradient, spec)) gradient = tape_ops.conform(gradient, spec);
     Pending& entry = pending_[edge.node->sequence];
     if (!entry.node) entry = {edge.node, std::vector<Tensor>(edge.node->outputs.size())};
     add_to(entry.grads[edge.output], std::move(gradient));
@@ -131,6 +139,7 @@ class Pass {
 
   void visit(Node& node, std::vector<Tensor>& grads) {
     run_hooks(node.leaf ? history_of(node.leaf).hooks : node.hooks, grads);
+    check_gradients(node, grads);
     if (targets_.empty()) {
       if (node.leaf && requires_grad(node.leaf)) accumulate(node.leaf, std::move(grads[0]));
       for (size_t i = 0; i < node.retainers.size(); ++i) keep(node, i, grads);

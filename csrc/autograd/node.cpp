@@ -1,6 +1,7 @@
 #include "autograd/node.h"
 
 #include "autograd/record.h"
+#include "core/flat_delete.h"
 
 namespace pydl {
 namespace {
@@ -14,17 +15,7 @@ Node::Node(const char* name) : name(name), sequence(next_sequence++) {}
 void Node::destroy(Node* node) {
   // Other threads can run while nodes wait here, so a leaf must stop offering its accumulator at once.
   if (node->leaf && history_of(node->leaf).accumulator == node) history_of(node->leaf).accumulator = nullptr;
-  thread_local std::vector<Node*>* waiting = nullptr;
-  if (waiting) return waiting->push_back(node);
-  std::vector<Node*> queue;
-  waiting = &queue;
-  delete node;
-  while (!queue.empty()) {
-    Node* next = queue.back();
-    queue.pop_back();
-    delete next;
-  }
-  waiting = nullptr;
+  flat_delete(node);
 }
 
 void Node::add_input(const Tensor& input) {

@@ -109,6 +109,18 @@ void set_data(const Tensor& tensor, const Tensor& values) {
   tensor.impl()->assign(*values.impl());
 }
 
+void set_geometry(const char* op, const Tensor& tensor, const std::function<Tensor(const Tensor&)>& make_view) {
+  check_in_place(op, tensor);
+  // A history must end in the tensor's shape, so it continues even under no_grad.
+  const GradMode mode(static_cast<bool>(creator_of(tensor).node));
+  const Tensor view = make_view(tensor);
+  if (History* history = find_history(tensor)) {
+    history->set_edge(grad_enabled() ? creator_of(view) : Edge{});
+    history->accumulator = nullptr;
+  }
+  tensor.impl()->assign(*view.impl());
+}
+
 int64_t add_hook(const Tensor& tensor, std::function<Tensor(const Tensor&)> hook) {
   PYDL_CHECK(Runtime, requires_grad(tensor), "register_hook: the tensor does not require a gradient");
   hooks_of(tensor).push_back({next_hook_id, creator_of(tensor).output, std::move(hook)});
@@ -116,6 +128,8 @@ int64_t add_hook(const Tensor& tensor, std::function<Tensor(const Tensor&)> hook
 }
 
 void remove_hook(const Tensor& tensor, int64_t id) {
+  // Freeing a hook can run any Python code, so the copy keeps it until the list is whole again.
+  const std::vector<Hook> held = hooks_of(tensor);
   std::erase_if(hooks_of(tensor), [id](const Hook& hook) { return hook.id == id; });
 }
 

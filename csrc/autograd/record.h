@@ -39,6 +39,8 @@ void retain_grad(const Tensor& tensor);
 void detach_in_place(const Tensor& tensor);
 // `tensor.data = values`
 void set_data(const Tensor& tensor, const Tensor& values);
+// Gives `tensor` the sizes and strides of a view that `make_view` takes of all its elements.
+void set_geometry(const char* op, const Tensor& tensor, const std::function<Tensor(const Tensor&)>& make_view);
 int64_t add_hook(const Tensor& tensor, std::function<Tensor(const Tensor&)> hook);
 void remove_hook(const Tensor& tensor, int64_t id);
 

@@ -1,5 +1,7 @@
 #include "core/tensor.h"
 
+#include "core/flat_delete.h"
+
 namespace pydl {
 namespace {
 
@@ -128,7 +130,10 @@ void Storage::destroy(Storage* storage) {
   delete storage;
 }
 
-void TensorImpl::destroy(TensorImpl* impl) { delete impl; }
+void TensorImpl::destroy(TensorImpl* impl) {
+  // A gradient, or the owner of borrowed memory, may lead to further tensors.
+  impl->autograd || impl->storage->release ? flat_delete(impl) : delete impl;
+}
 
 void TensorImpl::assign(const TensorImpl& other) {
   storage = other.storage;

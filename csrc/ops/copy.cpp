@@ -61,6 +61,9 @@ Tensor copy_(const Tensor& self, const Tensor& source) {
   PYDL_CHECK(Value, broadcasts_to(source.sizes(), self.sizes()), "copy_: a value of shape ", source.sizes(),
              " does not broadcast to shape ", self.sizes());
   if (source.is_number()) check_fits("fill_", item(source), self.dtype());
+  // One value may go to elements that share their place, since the order of the writes cannot matter.
+  for (int d = 0; source.dim() == 0 && d < self.dim(); ++d)
+    if (self.stride(d) == 0 && self.size(d) > 1) return copy_(slice(self, d, 0, 1, 1), source), self;
   begin_write("copy_", self);
   copy_values(self, may_overlap(self, source, true) ? clone(source.alias()) : source);
   return record("copy", self, {self, source}, {}, [](Backward& b) {

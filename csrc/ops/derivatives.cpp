@@ -45,7 +45,8 @@ Tensor power_by_base(At x) {
 }
 
 Tensor power_by_exponent(At x) {
-  const Tensor base = to(x.a, x.g.dtype());
+  // The logarithm of a number would have the default dtype.
+  const Tensor base = x.a.is_number() ? full({}, item(x.a), x.g.dtype(), {}) : to(x.a, x.g.dtype());
   return pick(eq(base, 0) * le(0, x.b), 0, x.g * x.y * log(base));
 }
 

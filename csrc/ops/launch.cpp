@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/layout.h"
+#include "ops/strided.h"
 
 namespace pydl {
 
@@ -73,9 +74,8 @@ void begin_write(const char* op, const Tensor& tensor) {
   check_in_place(op, tensor);
   PYDL_CHECK(Value, !tensor.storage().read_only, op,
              ": the tensor shares the memory of a read-only array; clone() it first");
-  for (int d = 0; !tensor.is_contiguous() && d < tensor.dim(); ++d)
-    PYDL_CHECK(Runtime, tensor.stride(d) != 0 || tensor.size(d) == 1, op,
-               ": more than one element of the written-to tensor refers to a single memory location; clone() it first");
+  PYDL_CHECK(Runtime, tensor.is_contiguous() || !may_repeat(geometry_of(tensor)), op,
+             ": more than one element of the written-to tensor refers to a single memory location; clone() it first");
   if (tensor.impl()->counts_writes) ++tensor.storage().version;
 }
 

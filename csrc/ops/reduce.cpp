@@ -142,7 +142,9 @@ Tensor norm2(const Tensor& x, const Axes& axes, bool keepdim) {
 Tensor variance(const Tensor& x, const Axes& axes, double correction, bool keepdim) {
   check_real_operands("var", x);
   const Plan plan("var", x, axes, keepdim);
-  const Tensor centred = x - mean(x, axes, true);
+  Tensor centred = x - mean(x, axes, true);
+  // A float64 mean has no wider sum behind it, and its rounding would give equal values a spread.
+  if (x.dtype() == DType::Float64) centred = centred - mean(centred, axes, true);
   return scaled_sum(centred * centred, plan, std::max(static_cast<double>(plan.count) - correction, 0.0));
 }
 

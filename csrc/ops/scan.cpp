@@ -29,10 +29,15 @@ Tensor cumprod(const Tensor& x, int64_t axis) {
   const int d = wrap_axis("cumprod", axis, x.dim());
   const Tensor out = scan("cumprod", true, x, d);
   return record("cumprod", out, {x}, {x, out}, [d](Backward& b) {
-    // Before the first zero, divide. At it, take the products with a 1 in its place. After it, nothing matters.
-    const Tensor input = b.saved(0), zero = eq(input, 0), first = zero * eq(cumsum(zero, d), 1);
-    const Tensor at_first = cumsum_from_end(b.grad * cumprod(pick(first, 1, input), d), d);
-    b.give(0, where(first, at_first, cumsum_from_end(b.grad * b.saved(1), d) / pick(zero, 1, input)));
+    // Divide where that is possible. At a zero, take the products with a 1 in its place; the n-th zero of a lane
+    // shows only in derivatives of order n and above.
+    const Tensor input = b.saved(0), zero = eq(input, 0), rank = zero * cumsum(zero, d);
+    Tensor grad = cumsum_from_end(b.grad * b.saved(1), d) / pick(zero, 1, input);
+    for (int n = 1; n <= 1 + grad_enabled(); ++n) {
+      const Tensor nth = eq(rank, n);
+      grad = where(nth, cumsum_from_end(b.grad * cumprod(pick(nth, 1, input), d), d), grad);
+    }
+    b.give(0, grad);
   });
 }
 

@@ -8,18 +8,6 @@
 namespace pydl {
 namespace {
 
-// False only if no two elements can share a place.
-bool may_repeat(const Geometry& g) {
-  const Dims axes = axes_by_stride(g.strides);
-  int64_t reach = 1;
-  for (int i = axes.size() - 1; i >= 0; --i) {
-    const int64_t size = g.sizes[axes[i]], stride = g.strides[axes[i]];
-    if (size > 1 && stride < reach) return true;
-    reach += (size - 1) * stride;
-  }
-  return false;
-}
-
 Tensor as_strided(const Tensor& x, const Geometry& g) { return as_strided(x, g.sizes, g.strides, g.offset); }
 
 // Two geometries over one storage, moved to the start of a vector just long enough for both.
@@ -50,6 +38,17 @@ auto strided_rule(const Tensor& view, const Tensor& base) {
 }
 
 }  // namespace
+
+bool may_repeat(const Geometry& g) {
+  const Dims axes = axes_by_stride(g.strides);
+  int64_t reach = 1;
+  for (int i = axes.size() - 1; i >= 0; --i) {
+    const int64_t size = g.sizes[axes[i]], stride = g.strides[axes[i]];
+    if (size > 1 && stride < reach) return true;
+    reach += (size - 1) * stride;
+  }
+  return false;
+}
 
 Tensor view_of(const Tensor& x, const Geometry& geometry) {
   Tensor out = x.alias(geometry.sizes, geometry.strides, geometry.offset);

@@ -14,6 +14,9 @@ struct Geometry {
 
 inline Geometry geometry_of(const Tensor& x) { return {x.sizes(), x.strides(), x.offset()}; }
 
+// False only if no two elements can share a place.
+bool may_repeat(const Geometry& geometry);
+
 // A view that is not yet on the tape.
 Tensor view_of(const Tensor& x, const Geometry& geometry);
 

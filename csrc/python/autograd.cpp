@@ -44,6 +44,25 @@ void run_python_rule(const py::function& rule, size_t saved_count, Backward& b) 
   }
 }
 
+// These two are named types so that the garbage collector can be shown their functions.
+struct PythonRule {
+  void operator()(Backward& b) const { run_python_rule(function, saved_count, b); }
+
+  py::function function;
+  size_t saved_count;
+};
+
+struct PythonHook {
+  Tensor operator()(const Tensor& grad) const {
+    const py::object result = function(grad);
+    OptionalTensor changed;
+    PYDL_CHECK(Type, load(result, changed), "a hook must return a tensor or None, got ", type_name(result));
+    return changed;
+  }
+
+  py::function function;
+};
+
 MaybeTensors record_function(const std::string& name, const MaybeTensors& inputs, MaybeTensors outputs,
                              const MaybeTensors& saved, const std::vector<Tensor>& dirty, const py::function& rule) {
   static auto& names = *new std::set<std::string>;
@@ -53,8 +72,7 @@ MaybeTensors record_function(const std::string& name, const MaybeTensors& inputs
     return std::find_if(tensors.begin(), tensors.end(), [&](const Tensor& other) { return other.is(x); });
   };
   for (const Tensor& changed : dirty) check_in_place(op, changed);
-  const Ref<Node> node =
-      make_node(op, plain(inputs), [rule, count = saved.size()](Backward& b) { run_python_rule(rule, count, b); });
+  const Ref<Node> node = make_node(op, plain(inputs), PythonRule{rule, saved.size()});
   for (OptionalTensor& output : outputs) {
     const Edge edge{node, node->add_output(output)};
     if (!output || !is_floating(output.dtype())) continue;
@@ -74,14 +92,7 @@ MaybeTensors record_function(const std::string& name, const MaybeTensors& inputs
   return outputs;
 }
 
-int64_t add_python_hook(In self, const py::function& hook) {
-  return add_hook(self, [hook](const Tensor& grad) -> Tensor {
-    const py::object result = hook(grad);
-    OptionalTensor changed;
-    PYDL_CHECK(Type, load(result, changed), "a hook must return a tensor or None, got ", type_name(result));
-    return changed;
-  });
-}
+int64_t add_python_hook(In self, const py::function& hook) { return add_hook(self, PythonHook{hook}); }
 
 void backward_from(In self, const OptionalTensor& gradient, std::optional<bool> retain_graph, bool create_graph,
                    const py::object& inputs) {
@@ -112,6 +123,17 @@ void bind_node(py::module_& module) {
 }
 
 }  // namespace
+
+int visit_callbacks(const Tensor& tensor, visitproc visit, void* arg) {
+  const History* history = find_history(tensor);
+  if (!history || tensor.impl()->references > 1) return 0;
+  const Node* node = history->edge.node.get();
+  if (node && node->references > 1) return 0;
+  for (const Hook& hook : node ? node->hooks : history->hooks)
+    if (const auto* callback = hook.call.target<PythonHook>()) Py_VISIT(callback->function.ptr());
+  if (const auto* callback = node ? node->rule.target<PythonRule>() : nullptr) Py_VISIT(callback->function.ptr());
+  return 0;
+}
 
 void bind_autograd(py::module_& module) {
   bind_node(module);

@@ -1,6 +1,8 @@
 // The parts of the module, and the means to add functions and Tensor methods to it.
 #pragma once
 
+#include <pybind11/typing.h>
+
 #include "python/casters.h"
 
 namespace pydl::python {
@@ -38,6 +40,10 @@ using MaybeDType = std::optional<DType>;
 using MaybeDevice = std::optional<Device>;
 
 inline Tensor converted(const Tensor& x, MaybeDType dtype) { return dtype ? to(x, *dtype) : x; }
+
+using TensorTuple = py::typing::Tuple<Tensor, py::ellipsis>;
+
+inline TensorTuple as_tuple(const std::vector<Tensor>& tensors) { return py::tuple(py::cast(tensors)); }
 
 void bind_types(py::module_& module);
 void bind_settings(py::module_& module);

@@ -10,8 +10,9 @@ bool load_index(py::handle object, int64_t& out) {
   if (!PyIndex_Check(object.ptr())) return false;
   out = PyNumber_AsSsize_t(object.ptr(), PyExc_OverflowError);
   if (out != -1 || !PyErr_Occurred()) return true;
-  if (PyErr_ExceptionMatches(PyExc_OverflowError)) throw py::error_already_set();
+  const bool overflow = PyErr_ExceptionMatches(PyExc_OverflowError);
   PyErr_Clear();
+  if (overflow) throw std::overflow_error("an integer is too large for int64");
   return false;
 }
 
@@ -24,6 +25,12 @@ py::object fill_tuple(PyObject* tuple, const Dims& values) {
 }  // namespace
 
 const char* type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+void refuse_as_tensor(py::handle object) {
+  const bool holds_data = PyList_Check(object.ptr()) || py::hasattr(object, "__array__");
+  fail(ErrorKind::Type, "expected a Tensor, got ", type_name(object),
+       holds_data ? "; convert it with pydl.tensor" : "");
+}
 
 bool load(py::handle object, Tensor& out) {
   if (!is_tensor(object)) return false;

@@ -49,10 +49,16 @@ py::object to_python(const Indexed& pair);
 Dims load_sizes(const char* op, const py::args& arguments);
 
 const char* type_name(py::handle object);
+[[noreturn]] void refuse_as_tensor(py::handle object);
 
 template <class T>
 struct Caster {
-  bool load(py::handle object, bool) { return python::load(object, value); }
+  bool load(py::handle object, bool) {
+    if (python::load(object, value)) return true;
+    // pybind11's own message would print every argument, weights and all.
+    if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, OptionalTensor>) refuse_as_tensor(object);
+    return false;
+  }
   static py::handle cast(const T& from, py::return_value_policy, py::handle) { return to_python(from).release(); }
 
   operator T*() { return &value; }

@@ -27,6 +27,11 @@ DType widened_dtype(const py::dtype& type) {
   return size == 1 ? DType::UInt8 : size == 2 ? DType::Int32 : DType::Int64;
 }
 
+// NumPy takes any byte but 0 for true, and Pillow's bitmaps hold 255. The kernels need 0 or 1.
+bool has_loose_bools(const py::array& array) {
+  return array.dtype().kind() == 'b' && array.size() && py::int_(array.attr("view")("u1").attr("max")()) > py::int_(1);
+}
+
 bool is_sequence(py::handle object) {
   PyObject* pointer = object.ptr();
   if (PyList_Check(pointer) || PyTuple_Check(pointer)) return true;
@@ -114,6 +119,9 @@ Tensor borrow_array(py::handle object) {
   const int64_t size = item_size(dtype);
   PYDL_CHECK(Type, array.dtype().equal(array_dtype(dtype)), "from_numpy: a tensor cannot share memory of type ",
              std::string(py::str(array.dtype())), "; pydl.tensor(array) converts it");
+  PYDL_CHECK(
+      Value, !has_loose_bools(array),
+      "from_numpy: a tensor cannot share bools stored as bytes other than 0 and 1; pydl.tensor(array) converts them");
   Dims sizes, strides;
   bool regular = reinterpret_cast<uintptr_t>(array.data()) % size == 0;
   for (py::ssize_t d = 0; d < array.ndim(); ++d) {
@@ -147,7 +155,9 @@ Tensor copy_array(py::handle object, std::optional<DType> dtype) {
   Dims sizes;
   for (py::ssize_t d = 0; d < array.ndim(); ++d) sizes.push_back(array.shape(d));
   Tensor out = Tensor::empty(sizes, dtype.value_or(own));
-  numpy().attr("copyto")(share_as_array(out), array, "unsafe");
+  numpy().attr("copyto")(share_as_array(out),
+                         has_loose_bools(array) ? array.attr("view")("u1").attr("astype")("?") : py::object(array),
+                         "unsafe");
   return out;
 }
 

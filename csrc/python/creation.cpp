@@ -87,12 +87,23 @@ void bind_drawn(py::module_& module, const char* name, Distribution distribution
 // Any integer will do, as its low 64 bits.
 uint64_t seed_bits(const py::object& seed) { return PyLong_AsUnsignedLongLongMask(py::int_(seed).ptr()); }
 
+using PickledGenerator = std::tuple<Device, uint64_t, uint64_t>;
+
+PickledGenerator pickled(const Generator& self) { return {self.device(), self.state().seed, self.state().offset}; }
+
+Generator unpickled(const PickledGenerator& fields) {
+  Generator generator(std::get<0>(fields));
+  generator.set_state({std::get<1>(fields), std::get<2>(fields)});
+  return generator;
+}
+
 void bind_generator(py::module_& module) {
   constexpr auto kReference = py::return_value_policy::reference;
   constexpr int64_t kStateBytes = sizeof(RandomState);
   py::class_<Generator> type(module, "Generator", "A stream of random numbers.");
   type.def(py::init([](Device device) { return Generator(device); }), "device"_a = "cpu")
-      .def_property_readonly("device", &Generator::device)
+      .def(py::pickle(&pickled, &unpickled))
+      .def_property_readonly("device", [](const Generator& self) { return self.device(); })
       .def("initial_seed", [](const Generator& self) { return self.state().seed; })
       .def(
           "manual_seed",
@@ -147,7 +158,8 @@ void bind_generator(py::module_& module) {
 
 void bind_creation(py::module_& module) {
   bind_generator(module);
-  method("__init__", initialise, "self"_a, "device"_a = py::none());
+  // pybind11 would take a function named __init__ for the constructor of one of its own classes.
+  add_method("__init__", py::cpp_function(initialise, py::name("Tensor"), "self"_a, "device"_a = py::none()));
   module.attr("Tensor").attr("_make_subclass") = py::staticmethod(
       py::cpp_function(make_subclass, py::name("_make_subclass"), "cls"_a, "data"_a, "requires_grad"_a = false));
   factory(module, "tensor", from_data, "data"_a);

@@ -2,6 +2,7 @@
 #include "ops/elementwise.h"
 
 #include "ops/derivatives.h"
+#include "ops/index.h"
 #include "ops/launch.h"
 #include "python/bind.h"
 
@@ -154,9 +155,11 @@ void bind_choices(py::module_& module) {
       "masked_fill_",
       [](In x, In mask, Other value) { return assign_result("masked_fill_", x, masked_fill(x, mask, value)); },
       "self"_a, "mask"_a, "value"_a);
-  function(
-      module, "where", [](In condition, Other a, Other b) { return where(condition, a, b); }, "condition"_a, "input"_a,
+  module.def(
+      "where", [](In condition, Other a, Other b) { return where(condition, a, b); }, "condition"_a, "input"_a,
       "other"_a);
+  module.def("where", [](In condition) { return as_tuple(nonzero_positions(condition)); }, "condition"_a);
+  add_public(module, "where", module.attr("where"));
   function(module, "result_type", [](Other a, Other b) { return result_type(a, b); }, "tensor"_a, "other"_a);
   function(module, "broadcast_shapes", [](const py::args& shapes) {
     Dims sizes;

@@ -1,4 +1,6 @@
 // The extension module pydl._C.
+#include <thread>
+
 #include "core/thread_pool.h"
 #include "cpu/dispatch.h"
 #include "python/bind.h"
@@ -29,6 +31,19 @@ void bind_errors(py::module_& module) {
   });
 }
 
+// At exit, Python ends a daemon thread that asks for the lock by unwinding its stack, which would abort the
+// process. Such a thread sleeps here instead.
+void relock(void* state) {
+  struct Guard {
+    ~Guard() {
+      while (!locked) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+    bool locked = false;
+  } guard;
+  PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  guard.locked = true;
+}
+
 py::handle tensor_class() { return reinterpret_cast<PyObject*>(tensor_type); }
 
 }  // namespace
@@ -55,7 +70,7 @@ PYBIND11_MODULE(_C, module) {
   pydl::cpu::install();
   pydl::set_interpreter_hooks({
       .unlock = []() -> void* { return PyEval_SaveThread(); },
-      .relock = [](void* state) { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); },
+      .relock = relock,
       .check_signals =
           [] {
             if (PyErr_CheckSignals()) throw py::error_already_set();

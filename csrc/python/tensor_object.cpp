@@ -19,7 +19,7 @@ PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(cast(self).attributes);
-  return 0;
+  return cast(self).tensor ? visit_callbacks(cast(self).tensor, visit, arg) : 0;
 }
 
 int clear(PyObject* self) {

@@ -23,6 +23,9 @@ void create_tensor_type(py::module_& module);
 inline bool is_tensor(py::handle object) { return PyObject_TypeCheck(object.ptr(), tensor_type); }
 inline const Tensor& unwrap(py::handle object) { return reinterpret_cast<TensorObject*>(object.ptr())->tensor; }
 
+// Shows the garbage collector the hooks and the backward function that only `tensor` keeps alive.
+int visit_callbacks(const Tensor& tensor, visitproc visit, void* arg);
+
 // The tensor's object, or a new one of `type`; None for an undefined tensor.
 py::object wrap(const Tensor& tensor, PyTypeObject* type = tensor_type);
 

@@ -1,16 +1,10 @@
 // Views, joins and splits.
-#include <pybind11/typing.h>
-
 #include "ops/strided.h"
 #include "ops/view.h"
 #include "python/bind.h"
 
 namespace pydl::python {
 namespace {
-
-using TensorTuple = py::typing::Tuple<Tensor, py::ellipsis>;
-
-TensorTuple as_tuple(const std::vector<Tensor>& tensors) { return py::tuple(py::cast(tensors)); }
 
 // An op whose sizes or axes come as separate arguments, as one sequence, or by keyword.
 py::cpp_function with_sizes(const char* name, const char* keyword, Tensor (*op)(const Tensor&, const Dims&)) {
@@ -26,6 +20,23 @@ Tensor reversed_axes(In x) {
   Dims axes;
   for (int d = x.dim() - 1; d >= 0; --d) axes.push_back(d);
   return permute(x, axes);
+}
+
+Tensor transposed_matrix(In x) {
+  PYDL_CHECK(Value, x.dim() <= 2, "t: expected at most 2 axes, got shape ", x.sizes(), "; use transpose");
+  return transpose(x, 0, -1);
+}
+
+// Binds a view op as `name`, and as `name_`, which changes the shape of the tensor itself.
+template <class... Arguments, class... Extra>
+void bind_with_in_place(py::module_& module, const std::string& name, Tensor (*op)(In, Arguments...),
+                        const Extra&... extra) {
+  both(module, name.c_str(), op, extra...);
+  method((name + "_").c_str(),
+         [op, name = name + "_"](In self, Arguments... arguments) {
+           return set_geometry(name.c_str(), self, [&](In x) { return op(x, arguments...); }), self;
+         },
+         "self"_a, extra...);
 }
 
 void bind_join(py::module_& module, const char* name, Tensor (*join)(Tensors, int64_t)) {
@@ -79,13 +90,10 @@ void bind_views(py::module_& module) {
   for (const auto& [name, op] : {std::pair("view_as", &view), {"reshape_as", &reshape}, {"expand_as", &expand}})
     method(name, [op = op](In x, In other) { return op(x, other.sizes()); }, "self"_a, "other"_a);
   both(module, "flatten", flatten, "start_dim"_a = 0, "end_dim"_a = -1);
-  both(module, "squeeze", squeeze, "dim"_a = py::none());
-  both(module, "unsqueeze", unsqueeze, "dim"_a);
-  both(module, "transpose", transpose, "dim0"_a, "dim1"_a);
-  both(module, "t", [](In x) {
-    PYDL_CHECK(Value, x.dim() <= 2, "t: expected at most 2 axes, got shape ", x.sizes(), "; use transpose");
-    return transpose(x, 0, -1);
-  });
+  bind_with_in_place(module, "squeeze", squeeze, "dim"_a = py::none());
+  bind_with_in_place(module, "unsqueeze", unsqueeze, "dim"_a);
+  bind_with_in_place(module, "transpose", transpose, "dim0"_a, "dim1"_a);
+  bind_with_in_place(module, "t", transposed_matrix);
   property("T", reversed_axes);
   property("mT", [](In x) { return transpose(x, -2, -1); });
   both(module, "narrow", narrow, "dim"_a, "start"_a, "length"_a);

@@ -37,6 +37,8 @@ def einsum(equation: str, *operands: Any) -> Tensor:
         terms[i] = _multiply(terms[i], terms[j], needed_after(i, j), sizes)
         del terms[j]
     result, labels = terms[0]
+    if len(inputs) == 1 and not set(inputs[0]) <= set(output):
+        result = result.clone()  # a sum over axes of size 1 is still a view here
     result = result.permute([labels.index(label) for label in output if label in labels])
     return result.reshape([sizes[label] for label in output])
 

@@ -1,30 +1,25 @@
 """Making tensors from data, from ranges, and in the image of another."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from pydl import _C
-from pydl._C import InvalidValueError, Tensor
+from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Device, DType, Ints, method, variadic
 
 __all__ = ["as_tensor", "eye", "linspace", "logspace", "scalar_tensor"]
 
-_SHAREABLE = [np.dtype(name) for name in ("bool", "uint8", "int32", "int64", "float32", "float64")]
-
 
 def as_tensor(data: Any, dtype: DType = None, device: Device = None) -> Tensor:
     """`data` as a tensor, sharing its memory and history unless a conversion needs a copy."""
-    if isinstance(data, np.ndarray) and _can_share(data):
-        data = _C.from_numpy(data)
+    if isinstance(data, np.ndarray) and data.flags.writeable:
+        with contextlib.suppress(InvalidTypeError, InvalidValueError):  # what cannot be shared is copied below
+            data = _C.from_numpy(data)
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return _C.tensor(data, dtype=dtype, device=device)
-
-
-def _can_share(array: np.ndarray) -> bool:
-    forwards = all(stride >= 0 for stride in array.strides)
-    return forwards and array.dtype in _SHAREABLE and array.flags.aligned and array.flags.writeable
 
 
 def scalar_tensor(s: float, *, dtype: DType = None, device: Device = None, requires_grad: bool = False) -> Tensor:

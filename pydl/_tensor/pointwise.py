@@ -165,8 +165,9 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """log(exp(input) + exp(other)), without overflow."""
     first = input >= other
     larger, smaller = _C.where(first, input, other), _C.where(first, other, input)
-    # Equal infinities have no difference, and the larger operand is the whole answer.
-    return larger + (smaller - larger).masked_fill(isinf(larger) & (smaller == larger), -math.inf).exp().log1p()
+    # Equal infinities have no difference. As in logsumexp, neither of two terms of -inf has a share.
+    gap = (smaller - larger).masked_fill(isinf(larger) & (smaller == larger), -math.inf)
+    return (larger + gap.exp().log1p()).masked_fill(isneginf(larger) & isneginf(smaller), -math.inf)
 
 
 @with_in_place

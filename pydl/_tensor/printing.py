@@ -62,7 +62,13 @@ def _number_format(values: np.ndarray) -> tuple[Callable[[Any], str], int]:
     if scientific is None and telling.size:
         smallest, largest = np.abs(telling).min(), np.abs(telling).max()
         scientific = largest / 1000 > smallest or largest > 1e8 or smallest < 1e-4
-    spec = f".{_options['precision']}e" if scientific else "#.0f" if whole else f".{_options['precision']}f"
+    spec = (
+        f".{_options['precision']}e"
+        if scientific and telling.size
+        else "#.0f"
+        if whole
+        else f".{_options['precision']}f"
+    )
     return (lambda value: format(value, spec)), max((len(format(value, spec)) for value in telling), default=1)
 
 

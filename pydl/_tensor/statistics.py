@@ -124,7 +124,7 @@ def quantile(
     check_ndim("quantile", "q", fractions, 0, 1)
     if not ((fractions >= 0) & (fractions <= 1)).all():
         raise InvalidValueError(f"quantile: q must lie in [0, 1], got {q}")
-    lanes = input.flatten() if dim is None else movedim(input, dim, -1)
+    lanes = input.flatten() if dim is None or input.ndim == 0 else movedim(input, dim, -1)
     last = _length("quantile", lanes, -1) - 1
     ordered, ranks = lanes.sort().values, fractions.flatten() * last
 

@@ -114,6 +114,7 @@ def test_replacing_data(m):
         (lambda x: pydl.autograd.grad(x.sum(), leaf(1)), "allow_unused"),
         (lambda x: (x * 2).requires_grad_(False), "leaf|detach"),
         (lambda x: setattr(x, "grad", pydl.ones(3)), r"\(3,?\)"),
+        (lambda x: [(y.register_hook(lambda g: g.unsqueeze_(0)), y.sum().backward()) for y in [x.softmax(0)]], "hook"),
         (lambda x: x.numpy(), "detach"),
         (lambda x: x.detach().register_hook(print), "require"),
         (lambda x: (x.register_hook(lambda g: g[:1]), x.sum().backward()), "hook"),

@@ -110,7 +110,7 @@ def test_backward_inside_backward():
 def test_a_changed_saved_tensor_raises():
     y = exp(variable(2))
     y.mul_(2)
-    with pytest.raises(RuntimeError, match=r"in.place"):
+    with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()
 
 
@@ -121,6 +121,27 @@ def test_a_saved_output_is_freed_without_the_garbage_collector():
     reference = weakref.ref(exp(x))
     assert reference() is None
     assert pydl._C._host_memory()[0] == before
+
+
+def test_cycles_through_the_tape_are_collected():
+    def forward(ctx, x):
+        ctx.result = x.exp()
+        return ctx.result
+
+    def hooked(x):
+        x.register_hook(lambda g: g * x)
+        return x
+
+    references = [
+        weakref.ref(make())
+        for make in (
+            lambda: function(forward, exp_backward)(variable(2)),
+            lambda: hooked(variable(2)),
+            lambda: hooked(variable(2) * 2),
+        )
+    ]
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
 
 
 def test_a_deep_chain_is_freed():

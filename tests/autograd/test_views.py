@@ -35,7 +35,8 @@ def test_random_programs(seed, device):
     def run(m, x, w):
         rng = np.random.default_rng(seed)
         if seed % 3 == 0:
-            base = m.zeros_like(x)  # gains a history only by being written to
+            base = m.zeros_like(x)
+            base[0] = w  # gains a history only by being written to
         elif seed % 3 == 1:
             base = x * 1
         else:
@@ -56,7 +57,13 @@ def test_random_programs(seed, device):
 
 @pytest.mark.parametrize(
     "statement",
-    ["m += m.t()", "m[:1, :1].expand(3, 3).add_(1)", "m.view(4)[1:].copy_(m.view(4)[:3])", "m.mul_(m[0])"],
+    [
+        "m += m.t()",
+        "m[:1, :1].expand(3, 3).add_(1)",
+        "m.view(4)[1:].copy_(m.view(4)[:3])",
+        "m.mul_(m[0])",
+        "m.view(4).unfold(0, 2, 1).add_(1)",
+    ],
 )
 def test_overlapping_writes_raise_or_read_the_old_values(statement, device):
     m = pydl.tensor([[1.0, 2], [3, 4]], device=device)
@@ -68,10 +75,16 @@ def test_overlapping_writes_raise_or_read_the_old_values(statement, device):
     assert m.tolist() == right
 
 
+def test_an_expanded_tensor_can_be_filled(device):
+    x = pydl.zeros(2, 1, device=device)
+    x.expand(3, 2, 4).fill_(5)
+    assert x.tolist() == [[5], [5]]
+
+
 def test_changing_a_saved_value_raises(device):
     y = pydl.ones(3, device=device, requires_grad=True).exp()
     y[0] = 5.0
-    with pytest.raises(RuntimeError, match=r"in.place"):
+    with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()
 
 
@@ -102,7 +115,7 @@ def test_detach_shares_the_version_counter_and_data_does_not():
     y.sum().backward(retain_graph=True)
     assert x.grad.tolist() == [4, 4]
     x.detach().mul_(2)
-    with pytest.raises(RuntimeError, match=r"in.place"):
+    with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()
 
 

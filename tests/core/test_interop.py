@@ -55,6 +55,22 @@ def test_any_numeric_array_converts(array, convert):
     assert convert(array).tolist() == array.tolist()
 
 
+@pytest.mark.parametrize("convert", [pydl.tensor, pydl.as_tensor])
+def test_bools_stored_as_other_bytes(convert):
+    bitmap = np.array([255, 0, 2], np.uint8).view(bool)
+    assert convert(bitmap).sum().item() == convert(bitmap, dtype=pydl.float32).sum().item() == 2
+
+
+@pytest.mark.parametrize("share", [pydl.from_dlpack, lambda x: pydl.from_numpy(x.numpy())])
+def test_a_long_chain_of_borrowers_is_freed(share):
+    x = pydl.ones(1)
+    before = pydl._C._host_memory()[0]
+    for _ in range(100_000):
+        x = share(x)
+    del x
+    assert pydl._C._host_memory()[0] < before
+
+
 def test_tensor_copies():
     array = np.ones(2)
     pydl.tensor(array).zero_()

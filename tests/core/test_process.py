@@ -5,18 +5,18 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 import pydl
 
-PACKAGE = Path(pydl.__file__).parent
+ROOT = Path(__file__).parents[2]
 
 
-def python(program, *flags, cwd=PACKAGE.parent, **variables):
+def python(program, *flags, cwd=ROOT, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     command = [sys.executable, *flags, "-c", textwrap.dedent(program)]
     return subprocess.run(command, env=environment | variables, cwd=cwd, capture_output=True, text=True, timeout=300)
@@ -40,12 +40,12 @@ def test_import_loads_no_other_package_than_numpy():
 
 
 def test_version_is_that_of_the_distribution():
-    assert pydl.__version__ == version("pydl-nn")
+    assert pydl.__version__ == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def test_an_unbuilt_checkout_explains_itself(tmp_path):
     (tmp_path / "pydl" / "_C").mkdir(parents=True)
-    shutil.copy(PACKAGE / "__init__.py", tmp_path / "pydl")
+    shutil.copy(pydl.__file__, tmp_path / "pydl")
     assert "without the compiled extension" in python("import pydl", "-S", cwd=tmp_path).stderr
 
 
@@ -110,6 +110,16 @@ def test_ctrl_c_stops_a_long_product():
     assert output(program, PYDL_NUM_THREADS="2") == "True 300.0"
 
 
+def test_exit_while_a_daemon_thread_computes():
+    program = """
+        import threading, time, pydl
+        x = pydl.ones(300, 300)
+        threading.Thread(target=lambda: any(x @ x is None for _ in range(10**9)), daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert output(program, PYDL_NUM_THREADS="2") == ""
+
+
 def test_python_threads_train_at_once():
     x = pydl.randn(200, 200)
 
@@ -123,6 +133,12 @@ def test_python_threads_train_at_once():
         assert all(result.allclose(gradient(0), atol=1e-4) for result in pool.map(gradient, range(8)))
 
 
+def test_senseless_arguments_never_crash():
+    fuzzer = ROOT / "tests" / "ops" / "fuzz.py"
+    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout.splitlines()[-1] + result.stderr
+
+
 def test_an_unknown_instruction_set_is_refused():
     assert "mmx" in python("import pydl; pydl.ones(9).exp()", PYDL_CPU_ISA="mmx").stderr
 
@@ -134,5 +150,5 @@ def test_kernels_under_another_instruction_set(isa):
         assert pydl._C._cpu_isa() == {isa!r}
         sys.exit(pytest.main(["-q", "-m", "kernels", "-k", "not cuda", "-p", "no:cacheprovider", "tests"]))
     """
-    result = python(program, cwd=Path(__file__).parents[2], PYDL_CPU_ISA=isa)
+    result = python(program, PYDL_CPU_ISA=isa)
     assert result.returncode == 0, result.stdout[-5000:] + result.stderr

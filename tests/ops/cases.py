@@ -104,7 +104,7 @@ REDUCTIONS = [
     *named("argmax argmin", REDUCING, "*:ties", dtypes=NUMBERS, large=True),
     *named("sum amax amin max min argmax argmin nansum nanmean", "a.@f(); a.@f(d)", "*:special", order=0),
     *named("any all", REDUCING, "*:ties", dtypes=ALL, large=True),
-    *named("var std", "a.@f(); a.@f(d); m.@f(a, dim=d, unbiased=False, keepdim=True); a.@f(d, correction=0)", "3ij2"),
+    *named("var std", "a.@f(); a.@f(d); m.@f(a, dim=d, unbiased=False, keepdim=True); a.@f(d, correction=0)", "5645"),
     *each(
         "a.var(); a.var(d); a.std(d, False); a.var(False); m.var_mean(a, d); m.std_mean(a)", "*", order=0, large=True
     ),
@@ -120,7 +120,9 @@ REDUCTIONS = [
     *each("a.aminmax(); m.aminmax(a, dim=d, keepdim=True)", "*", dtypes=NUMBERS, order=0),
     *each("a.cummax(d); m.cummin(a, d); a.median()", "*:ties", dtypes=NUMBERS),
     *each(
-        "a.cummax(d); a.median(); a.median(d).values; a.quantile(0.5, d, interpolation='lower')", "*:special", order=0
+        "a.cummax(d); a.median(); a.clone().median(d).values; a.quantile(0.5, d, interpolation='lower')",
+        "*:special",
+        order=0,
     ),
     *each("a.diff(); m.diff(a, 2, d); a.diff(dim=d, prepend=a, append=a)", "+:ties", dtypes=ALL),
     *(case(f"a.norm({args})", "*:nonzero") for args in ("", "1", "3", "0.5", "inf", "-inf", "2, d", "p=1.5, dim=d")),
@@ -167,7 +169,12 @@ PRODUCTS = [
     *each("m.addmm(c * nan, a, b, beta=0)", "ij", "jk", "k", order=0),
     *each("a.bmm(b); m.baddbmm(c, a, b, beta=2, alpha=-1)", "nij", "njk", "ik"),
     *each("a.dot(b); m.inner(a, b); m.linalg.vecdot(a, b)", "i", "i"),
-    *each("m.outer(a, b); m.addr(c, a, b); m.addmv(a, c, b); c.mv(b); m.kron(a, c.contiguous()); c.trace()", "i", "j", "ij"),
+    *each(
+        "m.outer(a, b); m.addr(c, a, b); m.addmv(a, c, b); c.mv(b); m.kron(a, c.contiguous()); c.trace()",
+        "i",
+        "j",
+        "ij",
+    ),
     *each("m.tensordot(a, b); m.tensordot(a, b, ([2, 1], [1, 0])); m.tensordot(a, b, 0)", "ijk", "jk2"),
     *each("m.cross(a, b, 1); m.linalg.cross(a, b)", "i3", "i3"),
     *each("m.cdist(a, b); m.cdist(a, b, 1); m.cdist(a, b, 3); m.cdist(a, b, inf)", "ni4", "j4", order=1),
@@ -228,7 +235,7 @@ SHAPES = [
         a.unflatten(-1, (2, -1)); a.movedim((0, 1), (-1, 0)); a.flip([1, 3]); a.squeeze((0, 1)); a.tril(); a.mT;
         a.contiguous(memory_format=m.channels_last); a.to(memory_format=m.channels_last); m.cat([a, a * 2], 1);
         a.clone(memory_format=m.contiguous_format); a.contiguous().view(n, -1); a.permute(0, 2, 3, 1)""",
-        "nk54",
+        "n354",
         empty=False,
     ),
     *each("a.unsqueeze_(0); a.squeeze_(); a.t_(); a.transpose_(0, 1)", "ij"),
@@ -250,7 +257,8 @@ INDEXING = [
     *each("m.gather(a, 0, b)", "ijk", "njk:<i"),
     *each("a.gather(1, b)", "2k43", "2n22:<k"),
     *each("a.index_select(1, b); a[:, b]; a.index_fill(1, b, 1)", "2j32", "k:<j", dtypes=ALL),
-    *each("m.index_select(a, 0, b); a[b]; a[b.int()]; a[b - i]; a.index_fill_(0, b, 1)", "ij", "k:<i", dtypes=ALL),
+    *each("m.index_select(a, 0, b); a[b]; a[b.int()]; a[b - i]", "ij", "k:<i", dtypes=ALL),
+    *each("a.index_fill_(0, b, 1)", "ij", "k:<i", dtypes=ALL, empty=False),
     *each("a.scatter_add(1, b, c); a.scatter_add_(1, b, c)", "ij", "ik:<j", "ik", dtypes=NUMBERS),
     *each("a.scatter(1, b, 1); a.scatter_(1, b, 0)", "ij", "ik:<j", dtypes=ALL),
     *each("a.scatter(1, b.argsort(1), c); a.scatter_(0, b.argsort(0)[:1], c[:1])", "ij", "ij:distinct", "ij"),

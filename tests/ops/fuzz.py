@@ -3,7 +3,7 @@
 Each call is printed before it is made, so after a crash the last line names the culprit.
 """
 
-import contextlib
+import builtins
 import math
 import random
 import sys
@@ -74,19 +74,19 @@ def use(result):
 
 
 def attempt(target, arguments, names):
-    with contextlib.suppress(TypeError, ValueError, IndexError, RuntimeError, AttributeError, ArithmeticError):  # noqa: SIM117
-        with contextlib.suppress(MemoryError, BufferError):
-            args, kwargs = eval(f"(lambda *args, **kwargs: (args, kwargs))({', '.join(arguments)})", names)
-            use([eval(target, names)(*args, **kwargs), args[:1]])
-            return True
-    return False
+    try:
+        args, kwargs = eval(f"(lambda *args, **kwargs: (args, kwargs))({', '.join(arguments)})", names)
+        use([eval(target, names)(*args, **kwargs), args[:1]])
+    except (TypeError, ValueError, IndexError, RuntimeError, AttributeError, ArithmeticError, MemoryError, BufferError):
+        return False
+    return True
 
 
 def main(seed, calls):
     warnings.simplefilter("ignore")
     loop = []
     loop.append(loop)
-    names = {name: getattr(pydl, name) for name in (*_C.__all__, "nan", "inf") if name not in vars(__builtins__)}
+    names = {name: getattr(pydl, name) for name in (*_C.__all__, "nan", "inf") if name not in vars(builtins)}
     names |= {"pydl": pydl, "_C": _C, "np": np, "loop": loop, "conv2d": _C.nn.conv2d}
     for target in targets():
         rng, accepted = random.Random(f"{seed} {target}"), []

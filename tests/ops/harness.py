@@ -169,7 +169,8 @@ def _observe(m, device, case, sizes, inputs):
         seen[f"derivative {order + 1}"] = [t.detach().clone() for t in outputs]
 
     for t in _flatten(m, result):
-        t.detach().zero_()
+        # One element will do, and pydl refuses to write through windows that overlap.
+        t.detach()[(slice(1),) * t.ndim].zero_()
     seen["inputs after zeroing the result"] = bases
     return seen
 
@@ -202,14 +203,16 @@ def _compare(case, device, dtype, style, sizes, inputs):
         return
     actual = _observe(pydl, device, case, sizes, inputs)
     for key, value in expected.items():
-        tensors = _flatten(torch, value)
-        # Sums cancel, so rounding is measured against the largest value: some 30 float32 roundings of it.
-        scale = max((t.detach().nan_to_num(0, 0, 0).abs().max().item() for t in tensors if _rounds(t)), default=0)
-        tolerance = 1e-11 if dtype == "float64" and all(t.dtype != torch.float32 for t in tensors) else 4e-6
-        exact = not any(_rounds(t) for t in tensors)
-        options = {} if exact else {"rtol": tolerance, "atol": tolerance * min(max(scale, 1), 1e3)}
-        assert_close({key: actual[key]}, {key: value}, **options)
+        rounded = [t.detach() for t in _flatten(torch, value) if t.is_floating_point() and t.numel()]
+        assert_close({key: actual[key]}, {key: value}, **_tolerances(case, dtype, key, rounded, inputs))
 
 
-def _rounds(tensor):
-    return tensor.is_floating_point() and tensor.numel() > 0
+def _tolerances(case, dtype, key, tensors, inputs):
+    """Some 30 float32 roundings. Sums cancel, so they are measured against the largest value and the size of a sum."""
+    if not tensors:
+        return {}
+    relative = 1e-11 if dtype == "float64" and "float32" not in case.expression else 4e-6
+    scale = min(max(t.nan_to_num(0, 0, 0).abs().max().item() for t in tensors), 1e3)
+    # A broadcast input's derivative adds up random seeds.
+    terms = max((input.base.size for input in inputs), default=1) / min(t.numel() for t in tensors)
+    return {"rtol": relative, "atol": relative * max(scale, 1, math.sqrt(terms) if "derivative" in key else 0)}

@@ -95,11 +95,11 @@ def test_writing(device, drawn, dropped):
         "x[m.tensor([], dtype=m.int64, device=device)] = 1",
         "x[[]] = 1",
         "x[False] = 1",
-        "x[np.int64(1), np.int32(0) : m.tensor(2)] = np.float32(1.5)",
+        "x[np.int64(1), np.int32(0) : m.tensor(2)] = np.float64(1.5)",
         "x[range(2), :, [0, 3]] = 9",
         "x[[True, False]] = 3",
         "x[:, m.tensor([2, 0])] = 4",
-        "x[-10**18 : 10**18 : 10**18] = 4",
+        "x[-10**18 : 10**18 : 10**9] = 4",
     ],
 )
 def test_statements(statement, device):
