@@ -52,7 +52,7 @@ Remainder apply_views(const Tensor& x, std::span<const Subscript> subscripts) {
     } else if (!is_mask(index)) {
       PYDL_CHECK(Index, !is_floating(index.dtype()), "tensors used as indices must be integer or bool, got ",
                  index.dtype());
-      if (is_host_scalar(index))
+      if (index.dim() == 0)
         rest.view = select(rest.view, axis, item(index).integer);
       else
         rest.indices.emplace_back(axis++, index);

@@ -162,9 +162,9 @@ def _observe(m, device, case, sizes, inputs):
     outputs, rng = _flatten(m, result) + bases, np.random.default_rng(0)
     second = case.order > 1 and all(leaf.dtype is m.float64 for leaf in leaves)
     for order in range((1 + second) if leaves else 0):
-        seeds = [m.tensor(rng.standard_normal(tuple(t.shape)), dtype=t.dtype, device=device) for t in outputs]
+        seeds = [m.tensor(rng.standard_normal(tuple(t.shape)), dtype=t.dtype) for t in outputs]
         # The last term keeps the total in the graph when every derivative is constant.
-        total = sum((t * seed).sum() for t, seed in zip(outputs, seeds, strict=True)) + 0 * leaves[0].sum()
+        total = sum((t.cpu() * seed).sum() for t, seed in zip(outputs, seeds, strict=True)) + 0 * leaves[0].cpu().sum()
         outputs = m.autograd.grad(total, leaves, create_graph=second and order == 0, materialize_grads=True)
         seen[f"derivative {order + 1}"] = [t.detach().clone() for t in outputs]
 
