@@ -19,7 +19,6 @@ from benchmarks.process import python
 from benchmarks.report import Table
 from pydl._files import atomic_write, check_writable
 from pydl.models import ImageClassifier
-from pydl.models.image import task as image_task
 from pydl.models.image.inputs import as_labelled
 from pydl.models.seeding import Stream, seeded
 
@@ -67,7 +66,7 @@ class _TorchClassifier(ImageClassifier):
         optimizer = torch.optim.AdamW(groups, lr=task.lr, fused=self.tuned or None)
         steps = task.epochs * task.steps_per_epoch
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: task.schedule((step + 0.5) / steps))
-        criterion = torch.nn.CrossEntropyLoss(label_smoothing=image_task._LABEL_SMOOTHING)
+        criterion = torch.nn.CrossEntropyLoss(label_smoothing=task.smoothing)
         torch.manual_seed(seed)
         for epoch in range(1, task.epochs + 1):
             with seeded(seed, Stream.EPOCH, epoch) as rng:
