@@ -94,20 +94,13 @@ void map_staged(MapRectangle function, const Rectangle& whole) {
     }
 }
 
-// The op that raises to a constant power more cheaply than Pow does, if there is one. Mul squares.
-MapOp power_op(double exponent) {
-  using enum MapOp;
-  return exponent == 2 ? Mul : exponent == 0.5 ? Sqrt : exponent == -0.5 ? Rsqrt : exponent == -1 ? Reciprocal : Pow;
-}
-
 }  // namespace
 
 template <>
 void Backend::run(const Context&, const Map& map) {
   const Loop& loop = map.loop;
-  MapOp op = map.op;
-  if (op == MapOp::Pow && !loop.operands[2].data) op = power_op(loop.operands[2].constant.as<double>());
-  const int second = is_binary(op) && op == map.op ? 2 : 1;  // which operand is b
+  const MapOp op = map.op;
+  const int second = is_binary(op) ? 2 : 1;  // which operand is b
 
   real constants[3];
   Strided operands[3];
@@ -117,8 +110,7 @@ void Backend::run(const Context&, const Map& map) {
     operands[i] = {operand.data ? static_cast<real*>(operand.data) : &constants[i], stride_of(loop, i, 0),
                    stride_of(loop, i, 1)};
   }
-  const Strided out = operands[0], a = operands[1],
-                b = second == 2 || is_binary(op) ? operands[second] : Strided{a.data};
+  const Strided out = operands[0], a = operands[1], b = is_binary(op) ? operands[2] : Strided{a.data};
   const bool direct = loop.count == 1 || (out.step == 1 && is_direct(a) && is_direct(b));
   const MapRectangle function = function_of(op, std::make_integer_sequence<int, static_cast<int>(MapOp::Count)>{});
 
