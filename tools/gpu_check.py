@@ -25,7 +25,7 @@ TREE = WORK / "tree"
 LIMITS = {"build": 100, "test": 90, "sanitize": 90, "bench": 190}
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu")
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
-# Between them, these launch every kernel.
+# The tests that take the kernels through their tilings and edges.
 SANITIZED = (
     *(f"tests/cuda/test_{name}.py" for name in ("kernels", "gemm", "conv")),
     *(f"tests/nn/test_{name}.py" for name in ("pooling", "dropout", "embedding")),

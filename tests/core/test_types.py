@@ -50,3 +50,8 @@ def test_tensors_hash_by_identity():
     assert len({a, b, a}) == 2
     assert a.to("cpu") is a.float() is a.contiguous() is a.pin_memory() is a
     assert (a == None) is False  # noqa: E711
+
+
+def test_cpu_copies_only_from_another_device(device):
+    x = pydl.ones(2, device=device)
+    assert (x.cpu() is x) == (x.type(pydl.FloatTensor) is x) == (device == "cpu")

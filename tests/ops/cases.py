@@ -45,9 +45,11 @@ UNARY = [
     *each("a.clamp(-0.5, 1.5); a.clamp_min(0.5); a.clamp_max(1); a.clamp_min_(0); a.clamp_max_(0)", "*", dtypes=SIGNED),
     *each("a.clamp(-1, 1)", "*:ties"),
     *(case(f"a.to(m.{dtype})", "*:positive", dtypes=ALL, large=True) for dtype in ALL),
-    *named("float double long int byte bool cpu contiguous clone detach", "a.@f()", "*:positive", dtypes=ALL),
+    *named("float double long int byte bool contiguous clone detach", "a.@f()", "*:positive", dtypes=ALL),
+    # Cloned, because these share memory only with an input on the CPU.
+    *each("a.cpu().clone(); a.type(m.FloatTensor).clone()", "*:positive", dtypes=ALL),
     *each("a.bool(); a.float()", "*:special", order=0),
-    *each("a.type(m.int64); a.type(m.FloatTensor); a.type_as(m.ones(1, device=device)); a.to(a, copy=True)", "*"),
+    *each("a.type(m.int64); a.type_as(m.ones(1, device=device)); a.to(a, copy=True)", "*"),
 ]
 
 BINARY = [
