@@ -30,7 +30,7 @@ def can_replay(network: nn.Module) -> bool:
 
 
 class Replayer:
-    """Calls `step` with tensors on one GPU, through a graph for shapes that repeat. A result lasts until the next call."""
+    """Calls `step` with tensors on one GPU, as a graph for shapes that repeat. A result lasts until the next call."""
 
     def __init__(self, step: Step) -> None:
         self._step = step

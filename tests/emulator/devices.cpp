@@ -96,7 +96,8 @@ const char* cudaGetErrorString(cudaError_t error) {
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  if (!architecture()) return fail(cudaErrorNoDevice, "the emulator is off: PYDL_EMULATED_ARCH is not 75, 80, 86 or 90");
+  if (!architecture())
+    return fail(cudaErrorNoDevice, "the emulator is off: PYDL_EMULATED_ARCH is not 75, 80, 86 or 90");
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible && !*visible) return fail(cudaErrorNoDevice, "no CUDA-capable device is detected");
   *count = kDevices;
