@@ -32,8 +32,10 @@ int = _C.int32
 long = _C.int64
 newaxis = None
 
-_LAZY_MODULES = ("cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "utils", "vision")
-_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"}
+_LAZY_MODULES = ("cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "random", "utils", "vision")
+_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"} | dict.fromkeys(
+    ("conv1d", "conv2d", "cosine_similarity", "pairwise_distance"), "nn.functional"
+)
 
 if TYPE_CHECKING:
     from pydl import cuda as cuda
@@ -43,8 +45,13 @@ if TYPE_CHECKING:
     from pydl import nn as nn
     from pydl import optim as optim
     from pydl import plot as plot
+    from pydl import random as random
     from pydl import utils as utils
     from pydl import vision as vision
+    from pydl.nn.functional import conv1d as conv1d
+    from pydl.nn.functional import conv2d as conv2d
+    from pydl.nn.functional import cosine_similarity as cosine_similarity
+    from pydl.nn.functional import pairwise_distance as pairwise_distance
     from pydl.serialization import load as load
     from pydl.serialization import save as save
 else:

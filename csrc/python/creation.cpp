@@ -161,7 +161,7 @@ void bind_creation(py::module_& module) {
   // pybind11 would take a function named __init__ for the constructor of one of its own classes.
   add_method("__init__", py::cpp_function(initialise, py::name("Tensor"), "self"_a, "device"_a = py::none()));
   module.attr("Tensor").attr("_make_subclass") = py::staticmethod(
-      py::cpp_function(make_subclass, py::name("_make_subclass"), "cls"_a, "data"_a, "requires_grad"_a = false));
+      py::cpp_function(make_subclass, py::name("_make_subclass"), "subclass"_a, "data"_a, "requires_grad"_a = false));
   factory(module, "tensor", from_data, "data"_a);
   bind_filled(module, "empty", "empty_like", std::nullopt);
   bind_filled(module, "zeros", "zeros_like", 0);

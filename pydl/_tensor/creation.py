@@ -9,7 +9,7 @@ from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Device, DType, Ints, method, variadic
 
-__all__ = ["as_tensor", "eye", "linspace", "logspace", "scalar_tensor"]
+__all__ = ["as_tensor", "eye", "frombuffer", "linspace", "logspace", "scalar_tensor"]
 
 
 def as_tensor(data: Any, dtype: DType = None, device: Device = None) -> Tensor:
@@ -20,6 +20,11 @@ def as_tensor(data: Any, dtype: DType = None, device: Device = None) -> Tensor:
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return _C.tensor(data, dtype=dtype, device=device)
+
+
+def frombuffer(buffer: Any, *, dtype: _C.dtype, count: int = -1, offset: int = 0) -> Tensor:
+    """A vector over the bytes of `buffer`. It is a copy if they are read-only or not aligned."""
+    return as_tensor(np.frombuffer(buffer, dtype.name, count, offset))
 
 
 def scalar_tensor(s: float, *, dtype: DType = None, device: Device = None, requires_grad: bool = False) -> Tensor:

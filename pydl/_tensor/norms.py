@@ -4,9 +4,9 @@ import math
 
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
-from pydl._tensor._common import DType, Ints, axes, check_floating, method
+from pydl._tensor._common import DType, Ints, axes, axis, check_floating, method, with_in_place
 
-__all__ = ["cdist", "dist", "norm"]
+__all__ = ["cdist", "dist", "norm", "renorm"]
 
 # The most differences that cdist holds at once when it needs no gradient.
 _CDIST_BLOCK = 1 << 22
@@ -44,6 +44,18 @@ def _power(base: Tensor, exponent: float) -> Tensor:
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of the difference."""
     return norm(input - other, p)
+
+
+@with_in_place
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Scales down each slice along `dim` whose p-norm is above `maxnorm`."""
+    if input.ndim < 2 or p <= 0 or maxnorm < 0:
+        raise InvalidValueError(
+            f"renorm: expected 2 or more axes, p > 0 and maxnorm >= 0, got {tuple(input.shape)}, {p} and {maxnorm}"
+        )
+    kept = axis("renorm", dim, input.ndim)
+    norms = norm(input, p, [i for i in range(input.ndim) if i != kept], True)
+    return input * _C.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
 
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:

@@ -4,13 +4,14 @@ import math
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
-from pydl._tensor._common import Operand, floating, method, with_in_place
+from pydl._tensor._common import Operand, floating, method, tensor_like, with_in_place
 from pydl._tensor.dtypes import finfo
 
 __all__ = [
-    "addcdiv", "addcmul", "allclose", "atanh", "clamp_max", "clamp_min", "deg2rad", "equal", "exp2", "fmax", "fmin",
-    "frac", "hypot", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "lerp", "logaddexp",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "nan_to_num", "rad2deg", "xlogy",
+    "acosh", "addcdiv", "addcmul", "allclose", "asinh", "atanh", "clamp_max", "clamp_min", "copysign", "deg2rad",
+    "equal", "exp2", "fmax", "fmin", "frac", "heaviside", "hypot", "isclose", "isfinite", "isinf", "isnan", "isneginf",
+    "isposinf", "lerp", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "nan_to_num",
+    "rad2deg", "signbit", "xlogy",
 ]  # fmt: skip
 
 
@@ -209,6 +210,45 @@ def rad2deg(input: Tensor) -> Tensor:
 def atanh(input: Tensor) -> Tensor:
     x = floating(input)
     return (x.log1p() - (-x).log1p()) / 2
+
+
+@with_in_place
+def asinh(input: Tensor) -> Tensor:
+    sign = _C.where(input < 0, -1, 1)
+    x = floating(input) * sign
+    # Half of x + sqrt(x² + 1) - 1, in a form that neither cancels near 0 nor overflows.
+    half = x / 2 * (1 + (x / (1 + hypot(x, x.new_ones(())))).nan_to_num(1))
+    return sign * _log1p_of_double(half)
+
+
+@with_in_place
+def acosh(input: Tensor) -> Tensor:
+    x = floating(input)
+    return _log1p_of_double((x - 1) / 2 + (x - 1).sqrt() * ((x + 1).sqrt() / 2))
+
+
+def _log1p_of_double(half: Tensor) -> Tensor:
+    """log(1 + 2 * half), even where the product would overflow."""
+    return half.log1p() + (1 - 1 / (1 + half)).where(half > 1, half.clamp(max=1) / (1 + half)).log1p()
+
+
+@method
+def signbit(input: Tensor) -> Tensor:
+    """Whether each element is negative or -0."""
+    return (input < 0) | (1 / input.detach() < 0)
+
+
+@with_in_place
+def copysign(input: Tensor, other: Operand) -> Tensor:
+    """The magnitude of `input` with the sign of `other`."""
+    magnitude = floating(input).abs()
+    return _C.where(signbit(tensor_like(other, magnitude)), -magnitude, magnitude)
+
+
+@with_in_place
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """0 below zero, 1 above it, and `values` at it."""
+    return _C.where(input == 0, values.detach(), (input > 0).to(input.dtype))
 
 
 @with_in_place

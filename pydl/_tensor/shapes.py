@@ -6,12 +6,25 @@ from typing import Any
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
-from pydl._tensor._common import Ints, along, axes, axis, check_ndim, ints, method, variadic, with_in_place
+from pydl._tensor._common import (
+    Device,
+    DType,
+    Ints,
+    along,
+    axes,
+    axis,
+    check_ndim,
+    ints,
+    method,
+    variadic,
+    with_in_place,
+)
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "broadcast_to", "cartesian_prod", "column_stack",
-    "diag", "diag_embed", "dstack", "fliplr", "flipud", "hstack", "meshgrid", "moveaxis", "movedim", "numel", "ravel",
-    "repeat_interleave", "roll", "rot90", "tensor_split", "tile", "tril", "triu", "unflatten", "vstack",
+    "diag", "diag_embed", "dstack", "fliplr", "flipud", "hsplit", "hstack", "meshgrid", "moveaxis", "movedim", "numel",
+    "ravel", "repeat_interleave", "roll", "rot90", "tensor_split", "tile", "tril", "tril_indices", "triu",
+    "triu_indices", "unflatten", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -119,6 +132,24 @@ def tensor_split(input: Tensor, indices_or_sections: Ints | Tensor, dim: int = 0
         length, longer = divmod(input.size(dim), cuts)
         cuts = [i * length + min(i, longer) for i in range(1, cuts)]
     return tuple(input[(slice(None),) * dim + (slice(start, end),)] for start, end in pairwise([None, *cuts, None]))
+
+
+def _split_evenly(op: str, input: Tensor, cuts: Ints, dim: int) -> tuple[Tensor, ...]:
+    if isinstance(cuts, int) and cuts > 0 and input.size(dim) % cuts:
+        raise InvalidValueError(f"{op}: axis {dim} of {tuple(input.shape)} does not divide into {cuts} equal parts")
+    return tensor_split(input, cuts, dim)
+
+
+@method
+def hsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
+    """Undoes `hstack`, into equal parts or at the given positions."""
+    return _split_evenly("hsplit", input, indices_or_sections, 1 if input.ndim > 1 else 0)
+
+
+@method
+def vsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
+    """Undoes `vstack`, into equal parts or at the given positions."""
+    return _split_evenly("vsplit", input, indices_or_sections, 0)
 
 
 @method
@@ -244,6 +275,16 @@ def tril(input: Tensor, diagonal: int = 0) -> Tensor:
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes each matrix below its `diagonal`-th diagonal."""
     return input.masked_fill(_at_or_below("triu", input, diagonal - 1), 0)
+
+
+def tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType = None, device: Device = None) -> Tensor:
+    """The positions that `tril` keeps in a (row, col) matrix, as (2, count)."""
+    return tril(_C.ones((row, col), dtype=_C.bool, device=device), offset).nonzero().t().to(dtype or _C.int64)
+
+
+def triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType = None, device: Device = None) -> Tensor:
+    """The positions that `triu` keeps in a (row, col) matrix, as (2, count)."""
+    return triu(_C.ones((row, col), dtype=_C.bool, device=device), offset).nonzero().t().to(dtype or _C.int64)
 
 
 @method

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 from pydl import _C
 from pydl._C import InvalidIndexError, InvalidTypeError, InvalidValueError, Tensor
-from pydl._tensor._common import DType, Ints, Operand, along, axis, check_floating, check_ndim, method
+from pydl._tensor._common import DType, Ints, Operand, along, axis, check_floating, check_ndim, floating, method
 from pydl._tensor.pointwise import isnan, logaddexp
 from pydl._tensor.shapes import movedim
 from pydl._tuples import Indexed
 
 __all__ = [
-    "aminmax", "argsort", "bincount", "count_nonzero", "cummax", "cummin", "diff", "histc", "kthvalue", "logcumsumexp",
-    "median", "mode", "nanmean", "nansum", "quantile", "std_mean", "unique", "unique_consecutive", "var_mean",
+    "aminmax", "argsort", "bincount", "corrcoef", "count_nonzero", "cov", "cummax", "cummin", "diff", "histc",
+    "kthvalue", "logcumsumexp", "median", "mode", "nanmean", "nansum", "quantile", "std_mean", "unique",
+    "unique_consecutive", "var_mean",
 ]  # fmt: skip
 
 
@@ -49,6 +50,24 @@ def std_mean(input: Tensor, dim: Ints | None = None, *args: Any, **options: Any)
     """`std`, with the same arguments, and `mean`."""
     deviation = input.std(dim, *args, **options)
     return deviation, input.mean(dim).view(deviation.shape)
+
+
+@method
+def cov(input: Tensor, *, correction: int = 1) -> Tensor:
+    """The covariance matrix of variables (V, N) with N observations each; of a vector, its variance."""
+    check_ndim("cov", "input", input, 1, 2)
+    centred = input - floating(input).mean(-1, keepdim=True)
+    return (centred @ centred.t() / max(input.size(-1) - correction, 0)).squeeze()
+
+
+@method
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlations between variables (V, N) with N observations each."""
+    covariance = cov(input)
+    if covariance.ndim == 0:
+        return covariance / covariance
+    deviations = covariance.diagonal().sqrt()
+    return (covariance / deviations / deviations.unsqueeze(1)).clamp(-1, 1)
 
 
 @method
@@ -98,7 +117,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
             return input.sum() * math.nan
         ordered = input.detach().flatten().sort().values
         # `max` of the lower half keeps any NaN, and shares the gradient between ties.
-        return _C.where(input > ordered[(len(ordered) - 1) // 2], ordered[0], input).max()
+        lowest = -math.inf if input.is_floating_point() else ordered[0]
+        return input.masked_fill(input > ordered[(len(ordered) - 1) // 2], lowest).max()
     middle = _in_sorted_position(input, dim, (_length("median", input, dim) - 1) // 2)
     has_nan, first_nan = isnan(input).max(dim, keepdim=True)
     return _pick(input, dim, _C.where(has_nan, first_nan, middle), keepdim)

@@ -75,6 +75,20 @@ def test_overlapping_writes_raise_or_read_the_old_values(statement, device):
     assert m.tolist() == right
 
 
+def test_changing_a_shape_in_place():
+    def run(m):
+        x = m.tensor([[1.0, 2, 3]], requires_grad=True)
+        with m.no_grad():
+            x.t_()
+        y = x * 2
+        row = y[1]
+        y.squeeze_().unsqueeze_(0).mul_(m.tensor([1.0, 5, 9]))
+        (y.sum() + row.sum()).backward()
+        return y, row, x.grad
+
+    assert_close(run(pydl), run(torch))
+
+
 def test_an_expanded_tensor_can_be_filled(device):
     x = pydl.zeros(2, 1, device=device)
     x.expand(3, 2, 4).fill_(5)

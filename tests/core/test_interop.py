@@ -71,6 +71,12 @@ def test_a_long_chain_of_borrowers_is_freed(share):
     assert pydl._C._host_memory()[0] < before
 
 
+def test_frombuffer():
+    data = bytearray([1, 2, 3, 4])
+    pydl.frombuffer(data, dtype=pydl.uint8, count=2, offset=1).zero_()
+    assert pydl.frombuffer(bytes(data), dtype=pydl.uint8).add_(1).tolist() == [2, 1, 1, 5]
+
+
 def test_tensor_copies():
     array = np.ones(2)
     pydl.tensor(array).zero_()

@@ -36,6 +36,8 @@ UNARY = [
     *named("abs relu sign", "a.@f()", "*:ties"),
     *each("-a; +a; abs(a); m.absolute(a); a.negative(); m.fix(a); a.sgn()", "*", dtypes=SIGNED),
     *each("m.arcsin(a); a.arccos(); a.arctan_(); a.atanh(); a.frac(); (a * 4).frac_(); a.round(decimals=1)", "*:unit"),
+    *each("a.asinh(); m.acosh(a.abs() + 1); a.copysign(-1); a.signbit()", "*:nonzero"),
+    *each("a.asinh(); a.acosh(); a.atanh(); a.heaviside(a * 0 + 2); a.nan_to_num().signbit()", "*:special", order=0),
     *each("a.logit(); m.logit(a, 0.2)", "*:fraction"),
     *each("~a; m.bitwise_not(a); a.bitwise_not_()", "*", dtypes=BITS),
     *named("isnan isinf isfinite isposinf isneginf logical_not", "m.@f(a)", "*:special", order=0),
@@ -62,7 +64,7 @@ BINARY = [
     *each("a / b; a.div_(b); a % b; a.fmod(b); m.atan2(a, b); a.atan2_(b); m.hypot(a, b)", "*", "~:nonzero"),
     *each("a ** b; a.pow_(b); m.xlogy(b, a); m.xlogy(b, 2)", "*:positive", "~:unit"),
     *each("a ** b", "*:ties", "~:positive", dtypes=INTEGERS),
-    *each("a ** b.abs()", "*:ties", "~:ties", order=1),
+    *each("a.abs() ** b.abs()", "*:ties", "~:ties", order=1),
     *(case(f"a ** {power}", "*:positive") for power in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.7)),
     *each("a ** 0; a ** 2; a.pow(3); a.pow_(2); a ** 5", "*:ties", dtypes=NUMBERS),
     *each("2 ** a; 0.5 ** a; m.pow(3, a); 2 / a; 7 % a; a ** 0.5", "*:positive", dtypes=NUMBERS, order=0),
@@ -128,6 +130,8 @@ REDUCTIONS = [
     *(case(f"a.norm({args})", "*:nonzero") for args in ("", "1", "3", "0.5", "inf", "-inf", "2, d", "p=1.5, dim=d")),
     *each("a.norm(dim=d, keepdim=True); a.norm(); a.norm(3, d); a.norm(0).detach(); a.norm(inf, d)", "*:ties", order=1),
     *each("m.linalg.norm(a); m.linalg.vector_norm(a, 1, d); m.linalg.norm(a, dim=d); m.dist(a, b)", "+", "~"),
+    *each("a.renorm(2, 0, 3); m.renorm(a, 1, -1, 3); a.cov(); m.cov(a[0], correction=0)", "i5", empty=False),
+    *each("a.corrcoef()", "35:distinct", order=0),
     *each("m.linalg.norm(a, 1); m.linalg.norm(a, -inf); m.linalg.matrix_norm(a, keepdim=True)", "ij", empty=False),
 ]
 
@@ -176,6 +180,7 @@ PRODUCTS = [
         "ij",
     ),
     *each("m.tensordot(a, b); m.tensordot(a, b, ([2, 1], [1, 0])); m.tensordot(a, b, 0)", "ijk", "jk2"),
+    *each("m.cosine_similarity(a, b); m.pairwise_distance(a, b)", "i5", "i5", order=1),
     *each("m.cross(a, b, 1); m.linalg.cross(a, b)", "i3", "i3"),
     *each("m.cdist(a, b); m.cdist(a, b, 1); m.cdist(a, b, 3); m.cdist(a, b, inf)", "ni4", "j4", order=1),
     *(
@@ -238,6 +243,7 @@ SHAPES = [
         "n354",
         empty=False,
     ),
+    *each("a.hsplit(2); m.vsplit(a, [1]); a[0].hsplit([1, 3])", "34"),
     *each("a.unsqueeze_(0); a.squeeze_(); a.t_(); a.transpose_(0, 1)", "ij"),
     *each("a.contiguous().as_strided((2, 3), (1, 2)); a.clone().as_strided((3, 3), (1, 1), 2)", "9"),
     *each(
@@ -290,6 +296,7 @@ CREATION = [
             *("full([2], 1.5)", "full((1,), True)", "arange(5)", "arange(0)", "arange(2.5)", "arange(5, 0, -2)"),
             *("arange(0, 1, 0.1)", "arange(1, 4, dtype=m.float32)", "arange(start=1, end=3)", "eye(3)"),
             *("eye(2, 4, dtype=m.bool)", "linspace(-1, 2, 7)", "linspace(3, 5, 1)", "linspace(0, 9, 4, dtype=m.int64)"),
+            *("tril_indices(3, 4, 1)", "triu_indices(4, 3, -1)"),
             *("logspace(0, 2, 5)", "scalar_tensor(2)", "tensor([[1, 2.5]])", "tensor([True, False])", "tensor([])"),
             *("tensor(3)", "tensor([[], []])", "tensor(range(3))", "tensor([1.9, -1.9], dtype=m.int32)"),
             *("tensor([m.tensor(1), m.tensor(2)])", "tensor((2**62, 1))", "as_tensor([1, 2], dtype=m.float32)"),

@@ -48,6 +48,7 @@ def test_log_space_zero_has_a_finite_gradient(function, second, value, gradient,
     [
         *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "sin", "cos", "tan", "asin", "acos"),
         *("atan", "sinh", "cosh", "tanh", "erf", "sigmoid", "round", "floor", "ceil", "trunc"),
+        *("asinh", "acosh", "atanh"),
     ],
 )
 def test_relative_error_over_the_whole_range(name, device):

@@ -73,7 +73,7 @@ def test_seeds_and_states_repeat_the_stream():
     assert not first.equal(second)
     pydl.set_rng_state(state)
     assert pydl.randn(9).equal(second)
-    pydl.manual_seed(5)
+    pydl.random.manual_seed(5)
     assert pydl.randn(9).equal(first)
     assert pydl.seed() == pydl.initial_seed() != 5
 
