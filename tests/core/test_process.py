@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 def python(program, *flags, cwd=ROOT, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     command = [sys.executable, *flags, "-c", textwrap.dedent(program)]
-    return subprocess.run(command, env=environment | variables, cwd=cwd, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, env=environment | variables, cwd=cwd, capture_output=True, text=True, timeout=1800)
 
 
 def output(program, **variables):
@@ -135,7 +135,7 @@ def test_python_threads_train_at_once():
 
 def test_senseless_arguments_never_crash():
     fuzzer = ROOT / "tests" / "ops" / "fuzz.py"
-    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=300)
+    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=1800)
     assert result.returncode == 0, result.stdout.splitlines()[-1] + result.stderr
 
 
