@@ -128,9 +128,15 @@ int64_t add_hook(const Tensor& tensor, std::function<Tensor(const Tensor&)> hook
 }
 
 void remove_hook(const Tensor& tensor, int64_t id) {
-  // Freeing a hook can run any Python code, so the copy keeps it until the list is whole again.
-  const std::vector<Hook> held = hooks_of(tensor);
-  std::erase_if(hooks_of(tensor), [id](const Hook& hook) { return hook.id == id; });
+  const auto remove_from = [id](std::vector<Hook>& hooks) {
+    // Freeing a hook can run any Python code, so the copy keeps it until the list is whole again.
+    const std::vector<Hook> held = hooks;
+    return std::erase_if(hooks, [id](const Hook& hook) { return hook.id == id; }) > 0;
+  };
+  if (remove_from(history_of(tensor).hooks)) return;
+  // Ops in place since then stand between the tensor and the node that has the hook.
+  Ref<Node> node = creator_of(tensor).node;
+  while (node && !remove_from(node->hooks) && !node->inputs.empty()) node = node->inputs[0].node;
 }
 
 void mark_view(const Tensor& view, const Tensor& parent) {

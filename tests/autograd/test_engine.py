@@ -170,3 +170,13 @@ def test_graphs_are_freed_without_the_garbage_collector():
     del y, loss
     assert reference() is None
     assert pydl._C._host_memory()[0] == before
+
+
+def test_a_hook_can_be_removed_after_an_in_place_op():
+    x = pydl.ones(2, requires_grad=True)
+    y = x * 2
+    handle = y.register_hook(lambda g: g * 0)
+    y.relu_()
+    handle.remove()
+    y.sum().backward()
+    assert x.grad.tolist() == [2, 2]
