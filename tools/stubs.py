@@ -45,3 +45,6 @@ if __name__ == "__main__":
     subprocess.run([sys.executable, "-m", "pybind11_stubgen", "pydl._C", "-o", ROOT], check=True)
     for path in (ROOT / "pydl" / "_C").glob("*.pyi"):
         path.write_text(correct(path.read_text()))
+    # A build without CUDA lacks most of this module.
+    if "class Graph" not in (cuda := ROOT / "pydl" / "_C" / "cuda.pyi").read_text():
+        cuda.write_text(cuda.read_text() + "\ndef __getattr__(name: str) -> typing.Any: ...\n")

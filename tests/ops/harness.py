@@ -162,14 +162,15 @@ def _observe(m, device, case, sizes, inputs):
     outputs, rng = _flatten(m, result) + bases, np.random.default_rng(0)
     second = case.order > 1 and all(leaf.dtype is m.float64 for leaf in leaves)
     for order in range((1 + second) if leaves else 0):
-        seeds = [m.tensor(rng.standard_normal(tuple(t.shape)), dtype=t.dtype, device=device) for t in outputs]
+        seeds = [m.tensor(rng.standard_normal(tuple(t.shape)), dtype=t.dtype) for t in outputs]
         # The last term keeps the total in the graph when every derivative is constant.
-        total = sum((t * seed).sum() for t, seed in zip(outputs, seeds, strict=True)) + 0 * leaves[0].sum()
+        total = sum((t.cpu() * seed).sum() for t, seed in zip(outputs, seeds, strict=True)) + 0 * leaves[0].cpu().sum()
         outputs = m.autograd.grad(total, leaves, create_graph=second and order == 0, materialize_grads=True)
         seen[f"derivative {order + 1}"] = [t.detach().clone() for t in outputs]
 
     for t in _flatten(m, result):
-        t.detach().zero_()
+        # One element will do, and pydl refuses to write through windows that overlap.
+        t.detach()[(slice(1),) * t.ndim].zero_()
     seen["inputs after zeroing the result"] = bases
     return seen
 
@@ -202,14 +203,16 @@ def _compare(case, device, dtype, style, sizes, inputs):
         return
     actual = _observe(pydl, device, case, sizes, inputs)
     for key, value in expected.items():
-        tensors = _flatten(torch, value)
-        # Sums cancel, so rounding is measured against the largest value: some 30 float32 roundings of it.
-        scale = max((t.detach().nan_to_num(0, 0, 0).abs().max().item() for t in tensors if _rounds(t)), default=0)
-        tolerance = 1e-11 if dtype == "float64" and all(t.dtype != torch.float32 for t in tensors) else 4e-6
-        exact = not any(_rounds(t) for t in tensors)
-        options = {} if exact else {"rtol": tolerance, "atol": tolerance * min(max(scale, 1), 1e3)}
-        assert_close({key: actual[key]}, {key: value}, **options)
+        rounded = [t.detach() for t in _flatten(torch, value) if t.is_floating_point() and t.numel()]
+        assert_close({key: actual[key]}, {key: value}, **_tolerances(case, dtype, key, rounded, inputs))
 
 
-def _rounds(tensor):
-    return tensor.is_floating_point() and tensor.numel() > 0
+def _tolerances(case, dtype, key, tensors, inputs):
+    """Some 30 float32 roundings. Sums cancel, so they are measured against the largest value and the size of a sum."""
+    if not tensors:
+        return {}
+    relative = 1e-11 if dtype == "float64" and "float32" not in case.expression else 4e-6
+    scale = min(max(t.nan_to_num(0, 0, 0).abs().max().item() for t in tensors), 1e3)
+    # A broadcast input's derivative adds up random seeds.
+    terms = max((input.base.size for input in inputs), default=1) / min(t.numel() for t in tensors)
+    return {"rtol": relative, "atol": relative * max(scale, 1, math.sqrt(terms) if "derivative" in key else 0)}
