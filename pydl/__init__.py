@@ -33,7 +33,7 @@ long = _C.int64
 newaxis = None
 
 _LAZY_MODULES = (
-    "accelerator", "cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "random", "utils", "vision",
+    "accelerator", "backends", "cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "random", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"} | dict.fromkeys(
     ("conv1d", "conv2d", "cosine_similarity", "pairwise_distance"), "nn.functional"
@@ -41,6 +41,7 @@ _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"} | dict.from
 
 if TYPE_CHECKING:
     from pydl import accelerator as accelerator
+    from pydl import backends as backends
     from pydl import cuda as cuda
     from pydl import linalg as linalg
     from pydl import metrics as metrics

@@ -14,7 +14,6 @@ REPLACEMENTS = {
     "numpy.dtype[typing.Any]": "dtype",
     "__all__: list =": "__all__ =",
     "Generator = None": "Generator | None = None",
-    "    def _make_subclass(": "    @staticmethod\n    def _make_subclass(",
 }
 
 
