@@ -14,7 +14,6 @@ REPLACEMENTS = {
     "numpy.dtype[typing.Any]": "dtype",
     "__all__: list =": "__all__ =",
     "Generator = None": "Generator | None = None",
-    "    def _make_subclass(": "    @staticmethod\n    def _make_subclass(",
 }
 
 
@@ -45,3 +44,6 @@ if __name__ == "__main__":
     subprocess.run([sys.executable, "-m", "pybind11_stubgen", "pydl._C", "-o", ROOT], check=True)
     for path in (ROOT / "pydl" / "_C").glob("*.pyi"):
         path.write_text(correct(path.read_text()))
+    # A build without CUDA lacks most of this module.
+    if "class Graph" not in (cuda := ROOT / "pydl" / "_C" / "cuda.pyi").read_text():
+        cuda.write_text(cuda.read_text() + "\ndef __getattr__(name: str) -> typing.Any: ...\n")

@@ -17,6 +17,7 @@
 #include "kernels/optimizer.h"
 #include "kernels/pool.h"
 #include "kernels/random.h"
+#include "kernels/recurrent.h"
 #include "kernels/reduce.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
@@ -39,10 +40,11 @@ struct KernelTable : KernelSlot<Contracts>... {
 };
 
 // Kernels of one floating-point type, which all their untyped pointers point to.
-using RealKernels = KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool,
-                                MaxPoolBackward, AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward,
-                                BatchNorm, BatchNormBackward, LayerNorm, LayerNormBackward, Random, Dropout,
-                                OptimizerStep, Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward>;
+using RealKernels =
+    KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
+                AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
+                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward,
+                Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward>;
 
 // Kernels that are told their types.
 using GenericKernels = KernelTable<Copy, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,
