@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import cycle, pairwise
 from typing import Any
 
@@ -178,6 +179,59 @@ def cross_entropy(bench: Bench, rows: int, classes: int) -> Job:
     return bench.differentiate(forward, [x], None, lambda: Cost(bytes=2 * _FLOAT * x.numel()))
 
 
+def linear_cross_entropy(bench: Bench, rows: int, inputs: int, classes: int) -> Job:
+    weight, bias = bench.network([bench.lib.nn.Linear(inputs, classes)]).parameters()
+    x = bench.normal(rows * bench.scale, inputs).requires_grad_()
+    labels = bench.labels(len(x), classes)
+    forward = partial(bench.lib.nn.functional.linear_cross_entropy, x, weight, labels, linear_bias=bias)
+    flops = 3 * 2 * x.numel() * classes
+    cost = Cost(flops, flops, 2 * _FLOAT * (x.numel() + weight.numel()), len(x))
+    return bench.differentiate(forward, [x, weight, bias], None, lambda: cost)
+
+
+def negative_sampling(bench: Bench, rows: int, negatives: int, dim: int, words: int) -> Job:
+    """A skip-gram step with sparse gradients and SGD, on noise that is already drawn."""
+    functional, rows = bench.lib.nn.functional, rows * bench.scale
+    inputs, outputs = tables = [(bench.normal(words, dim) / dim**0.25).requires_grad_() for _ in range(2)]
+    optimizer = bench.lib.optim.SGD(tables, lr=0.1)
+    batches = cycle([bench.labels(rows * (negatives + 2), words).view(-1, rows) for _ in range(8)])
+    signs = bench.lib.tensor([1.0] + [-1.0] * negatives, device=bench.setting.device)
+
+    def step() -> Any:
+        ids = next(batches)
+        optimizer.zero_grad()
+        x = functional.embedding(ids[0], inputs, sparse=True)
+        if hasattr(functional, "negative_sampling_loss"):
+            loss = functional.negative_sampling_loss(x, outputs, ids[1], ids[2:].T, reduction="sum", sparse=True)
+        else:
+            scores = (functional.embedding(ids[1:].T, outputs, sparse=True) @ x.unsqueeze(2)).squeeze(2)
+            counted = (ids[1].unsqueeze(1) != ids[1:].T) | (signs > 0)
+            loss = -(functional.logsigmoid(scores * signs) * counted).sum()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    def results() -> list[np.ndarray]:
+        before = [bench.array(table) for table in tables]
+        return [bench.array(step()), *(bench.array(table) - old for table, old in zip(tables, before, strict=True))]
+
+    return Job(step, results, lambda: Cost(bytes=2 * _FLOAT * rows * (negatives + 2) * dim, samples=rows))
+
+
+def crf(bench: Bench, batch: int, steps: int, tags: int) -> Job:
+    """The log-likelihood of sequences of half to full length. PyTorch's is that of the package pytorch-crf."""
+    batch *= bench.scale
+    layer = getattr(bench.lib.nn, "CRF", None) or import_module("torchcrf").CRF
+    model = layer(tags).to(bench.setting.device)
+    for parameter in model.parameters():
+        parameter.data = bench.normal(*parameter.shape)
+    x = bench.normal(steps, batch, tags).requires_grad_()
+    gold = bench.labels(steps * batch, tags).view(steps, batch)
+    mask = bench.lib.arange(steps, device=bench.setting.device).unsqueeze(1) < steps - bench.labels(batch, steps // 2)
+    cost = Cost(bytes=2 * _FLOAT * x.numel(), samples=batch)
+    return bench.differentiate(partial(model, x, gold, mask), [x, *model.parameters()], None, lambda: cost)
+
+
 def adam(bench: Bench, tensors: int, size: int) -> Job:
     parameters = [bench.normal(size).requires_grad_() for _ in range(tensors)]
     for parameter in parameters:
@@ -248,6 +302,8 @@ UNITS = {
     "conv": "GFLOP/s",
     "pool": "GB/s",
     "softmax": "GB/s",
+    "sampling": "samples/s",
+    "crf": "samples/s",
     "optimizer": "GB/s",
     "step": "samples/s",
 }
@@ -275,6 +331,14 @@ WORKLOADS = [
     Workload("softmax", softmax, (4096, 10)),
     Workload("softmax", softmax, (700, 10000)),
     Workload("softmax", cross_entropy, (700, 10000)),
+    # rows, inputs, classes
+    Workload("sampling", linear_cross_entropy, (700, 650, 10000)),
+    Workload("sampling", linear_cross_entropy, (2048, 128, 30000)),
+    # rows, negatives, dim, words
+    Workload("sampling", negative_sampling, (4096, 5, 128, 100_000)),
+    # batch, steps, tags
+    Workload("crf", crf, (32, 40, 9)),
+    Workload("crf", crf, (64, 50, 45)),
     # tensors, elements of each
     Workload("optimizer", adam, (16, 4_000_000), tunable=True, gpu_only=True, tolerance=1e-3),
     Workload("step", elementwise),

@@ -7,7 +7,7 @@
 namespace pydl {
 namespace {
 
-// The GPU storages that were made with a stand-in. Never destroyed: tensors may outlive static objects.
+// The GPU storages that were made with a stand-in or with rows. Never destroyed: tensors may outlive static objects.
 auto& movable = *new std::unordered_set<Storage*>;
 
 Tensor make(Ref<Storage> storage, const Dims& sizes, const Dims& strides, int64_t offset, DType dtype) {
@@ -32,6 +32,13 @@ Ref<Storage> new_storage(Device device, size_t bytes) {
   storage->device = device;
   storage->bytes = bytes;
   return storage;
+}
+
+Tensor deferred(const Dims& sizes, const Tensor& like, void (*rearrange)(Storage&)) {
+  Ref<Storage> storage = new_storage(like.device(), checked_numel(sizes) * item_size(like.dtype()));
+  storage->rearrange = rearrange;
+  if (!storage->device.is_cpu()) movable.insert(storage.get());
+  return make(std::move(storage), sizes, contiguous_strides(sizes), 0, like.dtype());
 }
 
 }  // namespace
@@ -103,7 +110,7 @@ Tensor Tensor::alias() const {
 }
 
 Tensor Tensor::alias(const Dims& sizes, const Dims& strides, int64_t offset) const {
-  if (storage().stand_in && !(sizes == this->sizes() && strides == this->strides())) data();
+  if (storage().is_deferred() && !(sizes == this->sizes() && strides == this->strides())) data();
   Tensor result = make(impl_->storage, sizes, strides, offset, dtype());
   result.impl()->counts_writes = impl_->counts_writes;
   return result;
@@ -121,16 +128,21 @@ bool Tensor::is_dense() const {
 }
 
 Tensor with_stand_in(const Tensor& stand_in, void (*rearrange)(Storage&)) {
-  Ref<Storage> storage = new_storage(stand_in.device(), stand_in.numel() * item_size(stand_in.dtype()));
-  storage->stand_in = stand_in;
-  storage->rearrange = rearrange;
-  if (!storage->device.is_cpu()) movable.insert(storage.get());
-  return make(std::move(storage), stand_in.sizes(), contiguous_strides(stand_in.sizes()), 0, stand_in.dtype());
+  Tensor result = deferred(stand_in.sizes(), stand_in, rearrange);
+  result.storage().stand_in = stand_in;
+  return result;
+}
+
+Tensor with_rows(const Dims& sizes, const Tensor& ids, const Tensor& values, void (*rearrange)(Storage&)) {
+  Tensor result = deferred(sizes, values, rearrange);
+  result.storage().row_ids = ids;
+  result.storage().row_values = values;
+  return result;
 }
 
 void rearrange_all(Device device) {
   for (Storage* storage : movable)
-    if (storage->stand_in && storage->device == device) storage->rearrange(*storage);
+    if (storage->is_deferred() && storage->device == device) storage->rearrange(*storage);
 }
 
 void Storage::destroy(Storage* storage) {

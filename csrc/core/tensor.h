@@ -81,7 +81,11 @@ struct Storage : RefCounted {
   // tensor on this storage but other strides. Image ops use it as it is. Anything else calls `rearrange`,
   // which moves the values to `data` for good.
   Tensor stand_in;
+  // Likewise while `row_ids` is set, for a matrix that is zero but for some rows (ops/sparse.h).
+  Tensor row_ids, row_values;
   void (*rearrange)(Storage&) = nullptr;
+
+  bool is_deferred() const { return stand_in || row_ids; }
 
   alignas(8) char number[8];  // the memory of Tensor::number
 };
@@ -115,12 +119,14 @@ inline bool Tensor::is_contiguous() const { return impl_->contiguous; }
 
 inline void* Tensor::data() const {
   Storage& memory = storage();
-  if (memory.stand_in) memory.rearrange(memory);
+  if (memory.is_deferred()) memory.rearrange(memory);
   return static_cast<char*>(memory.data) + offset() * item_size(dtype());
 }
 
 // A contiguous tensor whose values stay in `stand_in` until something needs them in row-major order.
 Tensor with_stand_in(const Tensor& stand_in, void (*rearrange)(Storage&));
+// The same for a matrix whose values stay in `row_ids` and `row_values`.
+Tensor with_rows(const Dims& sizes, const Tensor& ids, const Tensor& values, void (*rearrange)(Storage&));
 
 // The number of elements; raises if a size is negative or the count is past any memory.
 int64_t checked_numel(const Dims& sizes);

@@ -6,9 +6,9 @@
 
 namespace pydl {
 
-enum class Fault : int32_t { None, Index, Label, DivisionByZero };
+enum class Fault : int32_t { None, Index, Label, Offset, DivisionByZero };
 
-// `value` is the index or label that was found, and `limit` the size or the number of classes.
+// `value` is the index, label or offset that was found, and `limit` the size or the number of classes.
 [[noreturn]] void raise_fault(const char* op, Fault fault, int64_t value, int64_t limit);
 
 }  // namespace pydl

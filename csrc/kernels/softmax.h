@@ -48,7 +48,7 @@ struct CrossEntropyBackward {
   const void* normaliser;
   const void* dloss;
   int64_t dloss_stride;  // 0 or 1
-  void* dlogits;
+  void* dlogits;         // may be the logits themselves
 };
 
 }  // namespace pydl

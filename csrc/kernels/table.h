@@ -9,6 +9,7 @@
 
 #include "core/device.h"
 #include "kernels/conv.h"
+#include "kernels/crf.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/index.h"
@@ -17,6 +18,7 @@
 #include "kernels/pool.h"
 #include "kernels/random.h"
 #include "kernels/reduce.h"
+#include "kernels/sampling.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
 
@@ -40,6 +42,7 @@ struct KernelTable : KernelSlot<Contracts>... {
 // Kernels of one floating-point type, which all their untyped pointers point to.
 using RealKernels =
     KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
+                CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
                 LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep>;
 

@@ -3,6 +3,7 @@
 #include "ops/copy.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
+#include "ops/sparse.h"
 
 namespace pydl {
 namespace {
@@ -23,14 +24,16 @@ void check_lists(OptimizerKind kind, const OptimizerTensors& tensors) {
 // Parameters of one device and dtype, as the kernel reads them.
 class Batch {
  public:
-  void add(const OptimizerTensors& tensors, size_t i) {
+  // With `by_rows`, it only checks: the step is left to step_rows.
+  void add(const OptimizerTensors& tensors, size_t i, bool by_rows) {
     const Tensor& parameter = tensors.parameters[i];
     const Tensor layout = physical(parameter).is_dense() ? physical(parameter) : as_contiguous(parameter);
-    const auto array = [&](const Tensor& tensor, bool written) {
+    const auto array = [&](const Tensor& tensor, bool written) -> void* {
       check_real_operands(kOp, parameter, {tensor});
       PYDL_CHECK(Value, tensor.sizes() == parameter.sizes(), kOp, ": a parameter of shape ", parameter.sizes(),
                  " has a gradient or state of shape ", tensor.sizes());
       if (written) begin_write(kOp, tensor);
+      if (by_rows) return nullptr;
       held_.push_back(as_laid_out(tensor, layout));
       if (written && !held_.back().is(physical(tensor))) copies_.emplace_back(tensor, held_.back());
       return held_.back().data();
@@ -46,7 +49,7 @@ class Batch {
       begin_write(kOp, step);
       slot.step = step.data<float>();
     }
-    if (slot.count) slots_.push_back(slot);
+    if (slot.count && !by_rows) slots_.push_back(slot);
   }
 
   void run(OptimizerKind kind, OptimizerOptions options, const Tensor& lr) {
@@ -75,13 +78,22 @@ void optimizer_step(OptimizerKind kind, OptimizerOptions options, const Tensor& 
   const Tensors parameters = tensors.parameters;
   // Everything is checked before anything changes.
   std::vector<Batch> batches;
+  std::vector<size_t> sparse;
+  const auto entry = [](Tensors list, size_t i) { return list.empty() ? Tensor() : list[i]; };
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (i == 0 || parameters[i].dtype() != parameters[i - 1].dtype() ||
         !(parameters[i].device() == parameters[i - 1].device()))
       batches.emplace_back();
-    batches.back().add(tensors, i);
+    const bool by_rows = is_sparse(tensors.gradients[i]) && steps_by_rows(kind, options) &&
+                         parameters[i].is_contiguous() &&
+                         (tensors.states[0].empty() || tensors.states[0][i].is_contiguous());
+    batches.back().add(tensors, i, by_rows);
+    if (by_rows) sparse.push_back(i);
   }
   for (Batch& batch : batches) batch.run(kind, options, lr);
+  for (const size_t i : sparse)
+    step_rows(kind, options, lr, parameters[i], tensors.gradients[i], entry(tensors.states[0], i),
+              entry(tensors.steps, i));
 }
 
 }  // namespace pydl

@@ -48,6 +48,8 @@ void bind_autograd(py::module_& module);
 void bind_elementwise(py::module_& module);
 void bind_reductions(py::module_& module);
 void bind_views(py::module_& module);
+void bind_crf(py::module_& module);
+void bind_sampling(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_nn(py::module_& module);
 

@@ -61,6 +61,7 @@ void record_stream(In tensor, Stream stream) {
   PYDL_CHECK(Value, (tensor.device() == Device{DeviceType::Cuda, stream.device}), "record_stream: the tensor is on ",
              tensor.device(), " but the stream on cuda:", stream.device);
   const Storage& storage = tensor.storage();
+  if (storage.row_ids) tensor.data();  // a sparse gradient gets its memory now
   cuda::record_stream(storage.stand_in ? storage.stand_in.storage().data : storage.data, stream);
 }
 

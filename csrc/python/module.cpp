@@ -68,4 +68,6 @@ PYBIND11_MODULE(_C, module) {
   for (const auto bind : {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange,
                           bind_elementwise, bind_reductions, bind_views, bind_indexing, bind_nn, bind_cuda})
     bind(module);
+  bind_crf(module);
+  bind_sampling(module);
 }

@@ -3,7 +3,7 @@
 Annotations in this package are real objects, not strings, because the stub generator reads them from `Tensor`.
 """
 
-from pydl._tensor import methods, pickling  # noqa: F401
+from pydl._tensor import methods, pickling, sparse  # noqa: F401
 from pydl._tensor.aliases import *  # noqa: F403
 from pydl._tensor.contraction import *  # noqa: F403
 from pydl._tensor.creation import *  # noqa: F403

@@ -114,11 +114,7 @@ def _is_cpu(self: Tensor) -> bool:
     return not self.is_cuda
 
 
-def _is_sparse(self: Tensor) -> bool:
-    return False
-
-
-for _getter in (_nbytes, _itemsize, _is_cpu, _is_sparse):
+for _getter in (_nbytes, _itemsize, _is_cpu):
     setattr(Tensor, _getter.__name__.removeprefix("_"), property(_getter))
 
 for _op in (_C.cumsum, _C.cumprod):

@@ -8,6 +8,7 @@ import numpy as np
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
 from pydl._tensor._common import method
+from pydl._tensor.sparse import sparse_repr
 
 __all__ = ["set_printoptions"]
 
@@ -97,6 +98,8 @@ def _notes(tensor: Tensor) -> list[str]:
 
 @method
 def __repr__(self: Tensor) -> str:
+    if self.is_sparse:
+        return sparse_repr(self)
     text = _PREFIX + "[]"
     if self.numel():
         values, cut = _edges(self.detach())

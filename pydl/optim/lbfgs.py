@@ -85,6 +85,8 @@ class LBFGS(Optimizer):
                 loss = closure()
             if loss is None:
                 raise InvalidTypeError("LBFGS.step: the closure must return the loss, but returned None")
+            if any(p.grad is not None and p.grad.is_sparse for p in params):
+                raise InvalidTypeError("LBFGS does not take sparse gradients; use SGD or Adagrad, or sparse=False")
             state["func_evals"] += 1
             return loss, pydl.cat([(pydl.zeros_like(p) if p.grad is None else p.grad).reshape(-1) for p in params])
 

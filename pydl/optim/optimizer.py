@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any, TypeAlias
 
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
+from pydl._tensor.sparse import zeroed
 
 Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
@@ -97,7 +98,7 @@ class Optimizer:
                 if set_to_none:
                     parameter.grad = None
                 elif (grad := parameter.grad) is not None:
-                    parameter.grad = grad.detach().zero_() if grad.requires_grad else grad.zero_()
+                    parameter.grad = zeroed(grad)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters from their gradients. `closure` computes the loss anew, which is returned."""

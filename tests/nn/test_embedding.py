@@ -51,8 +51,6 @@ def test_bad_id_names_itself_and_the_size(device, bad):
 def test_wrong_inputs():
     with pytest.raises(TypeError, match="float32"):
         nn.Embedding(5, 2)(pydl.tensor([1.0]))
-    with pytest.raises(NotImplementedError, match="sparse"):
-        nn.Embedding(5, 2, sparse=True)
 
 
 def test_one_hot(draw):

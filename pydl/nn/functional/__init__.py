@@ -33,4 +33,5 @@ from pydl.nn.functional._normalization import *
 from pydl.nn.functional._padding import *
 from pydl.nn.functional._pooling import *
 from pydl.nn.functional._rearrange import *
+from pydl.nn.functional._sampling import *
 from pydl.nn.functional._vectors import *

@@ -5,6 +5,7 @@ from pydl.nn.modules.activation import *
 from pydl.nn.modules.batchnorm import *
 from pydl.nn.modules.container import *
 from pydl.nn.modules.conv import *
+from pydl.nn.modules.crf import *
 from pydl.nn.modules.distance import *
 from pydl.nn.modules.dropout import *
 from pydl.nn.modules.embedding import *
@@ -14,4 +15,5 @@ from pydl.nn.modules.module import *
 from pydl.nn.modules.normalization import *
 from pydl.nn.modules.padding import *
 from pydl.nn.modules.pooling import *
+from pydl.nn.modules.sampling import *
 from pydl.nn.modules.shape import *

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
+from pydl._tensor.sparse import zeroed
 from pydl.nn.modules import _members, _state
 from pydl.nn.modules._hooks import Hook, call_with_hooks
 from pydl.nn.parameter import Buffer, Parameter
@@ -217,7 +218,7 @@ class Module:
             if set_to_none:
                 parameter.grad = None
             elif parameter.grad is not None:
-                parameter.grad = parameter.grad.detach().zero_()
+                parameter.grad = zeroed(parameter.grad)
 
     # Conversion
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pydl
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
+from pydl._tensor.sparse import stored_elements
 
 
 def _gradients(op: str, parameters: Tensor | Iterable[Tensor], name: str, limit: float) -> list[Tensor]:
@@ -15,7 +16,7 @@ def _gradients(op: str, parameters: Tensor | Iterable[Tensor], name: str, limit:
     distinct = {id(each): each for each in ([parameters] if isinstance(parameters, Tensor) else parameters)}
     if not distinct:
         warnings.warn(f"{op}: got no parameters, so nothing is clipped; was it a used-up generator?", stacklevel=3)
-    return [grad.detach() for each in distinct.values() if (grad := each.grad) is not None]
+    return [stored_elements(grad) for each in distinct.values() if (grad := each.grad) is not None]
 
 
 def _norm(tensor: Tensor, p: float) -> Tensor:

@@ -1,0 +1,199 @@
+// Kernels on scattered rows of a table. They wait for memory more than they compute, so each asks for its rows early.
+#include "cpu/first_fault.h"
+#include "cpu/fold.h"
+#include "cpu/walk.h"
+
+namespace pydl::cpu::PYDL_COPY {
+namespace {
+
+constexpr int64_t kAhead = 8;  // rows
+
+PYDL_INLINE real* row_of(const RowTable& table, int64_t id) {
+  return static_cast<real*>(table.data) + id * table.width;
+}
+
+PYDL_INLINE void prefetch(const RowTable& table, int64_t id) {
+  constexpr int64_t kLine = 64 / sizeof(real), kEnough = 16 * kLine;  // the hardware follows a longer row
+  if (!table.has(id)) return;
+  for (int64_t i = 0; i < lesser(table.width, kEnough); i += kLine) __builtin_prefetch(row_of(table, id) + i, 0, 2);
+}
+
+PYDL_INLINE Nanoseconds cost_of(const RowTable& table, int64_t rows) {
+  return static_cast<double>(rows) * (10 + 0.25 * static_cast<double>(table.width));
+}
+
+PYDL_INLINE void add_scaled(real* to, const real* from, real factor, int64_t width) {
+  for_vectors(width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    fma(Vec(factor), Vec::load(from + i, n), Vec::load(to + i, n)).store(to + i, n);
+  });
+}
+
+PYDL_INLINE void set_scaled(real* to, const real* from, real factor, int64_t width) {
+  for_vectors(width,
+              [&](int64_t i, int64_t n) PYDL_LAMBDA { (Vec(factor) * Vec::load(from + i, n)).store(to + i, n); });
+}
+
+PYDL_INLINE real dot(const real* a, const real* b, int64_t width) {
+  return fold_row<Sum>(width,
+                       [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(a + i, n) * Vec::load(b + i, n); })[0];
+}
+
+}  // namespace
+
+// Each thread owns some rows of the table, so that the order of the additions does not depend on the threads.
+template <>
+void Backend::run(const Context&, const AddRows& add) {
+  const FlushDenormals flush;
+  const Nanoseconds cost = cost_of(add.table, add.count);
+  const int threads = threads_for(cost);
+  parallel_tasks(threads, cost, threads, [&](int64_t owner, int) {
+    constexpr int64_t kBatch = 256;
+    const RowTable table = add.table;
+    for (int64_t start = 0; start < add.count; start += kBatch) {
+      int64_t owned[kBatch], count = 0;
+      for (int64_t i = start; i < lesser(start + kBatch, add.count); ++i) {
+        const uint32_t hash = static_cast<uint32_t>(add.ids[i]) * 0x9E3779B9u;
+        owned[count] = i;
+        count += table.has(add.ids[i]) & (int64_t{hash} * threads >> 32 == owner);
+      }
+      const RowTable values{const_cast<void*>(add.values), add.count, table.width};
+      for (int64_t k = -kAhead; k < count; ++k) {
+        if (k + kAhead < count) prefetch(table, add.ids[owned[k + kAhead]]), prefetch(values, owned[k + kAhead]);
+        if (k >= 0)
+          add_scaled(row_of(table, add.ids[owned[k]]), row_of(values, owned[k]), static_cast<real>(add.scale),
+                     table.width);
+      }
+    }
+  });
+}
+
+template <>
+void Backend::run(const Context&, const AdagradRows& step) {
+  const FlushDenormals flush;
+  const RowTable table = step.table, sums{step.sums, table.rows, table.width};
+  const auto factors = formula::step_factors<Vec>(OptimizerKind::Adagrad, step.options, OptimizerSlot{},
+                                                  step.lr ? *step.lr : step.options.lr, *step.step);
+  parallel_ranges(step.count, 1, 2 * cost_of(table, step.count), [&](int64_t begin, int64_t end) {
+    for (int64_t k = begin; k < end; ++k) {
+      if (k + kAhead < end) prefetch(table, step.ids[k + kAhead]), prefetch(sums, step.ids[k + kAhead]);
+      if (!table.has(step.ids[k])) continue;
+      real *row = row_of(table, step.ids[k]), *sum = row_of(sums, step.ids[k]);
+      const real* gradient = static_cast<const real*>(step.gradients) + k * table.width;
+      for_vectors(table.width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        Vec state[kOptimizerStates] = {Vec::load(sum + i, n)};
+        formula::optimizer_update<OptimizerKind::Adagrad>(factors, Vec::load(row + i, n), Vec::load(gradient + i, n),
+                                                          state)
+            .store(row + i, n);
+        state[0].store(sum + i, n);
+      });
+    }
+  });
+}
+
+template <>
+void Backend::run(const Context& context, const EmbeddingBag& embed) {
+  const Bags& b = embed.bags;
+  for (int64_t bag = 0; bag < b.bags; ++bag)
+    if (const int64_t bad = b.bad_offset(bag); bad >= 0)
+      raise_fault(context.op, Fault::Offset, b.offsets[bad], b.count);
+  const int64_t width = b.table.width;
+  FirstFault fault;
+  parallel_ranges(b.bags, 1, cost_of(b.table, b.count + b.bags), [&](int64_t begin, int64_t end) {
+    for (int64_t bag = begin; bag < end; ++bag) {
+      real* out = static_cast<real*>(embed.out) + bag * width;
+      __builtin_memset(out, 0, width * sizeof(real));
+      int64_t size = 0;
+      for (int64_t at = b.offsets[bag], stop = b.end_of(bag); at < stop; ++at) {
+        if (at + kAhead < b.count) prefetch(b.table, b.ids[at + kAhead]);
+        if (!b.table.has(b.ids[at])) fault.report(at, b.ids[at]);
+        if (!b.counts(b.ids[at])) continue;
+        const real* row = row_of(b.table, b.ids[at]);
+        if (size++ == 0 || b.mode != BagMode::Max) {
+          add_scaled(out, row, b.factors ? static_cast<const real*>(b.factors)[at] : 1, width);
+          continue;
+        }
+        for_vectors(width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+          const Vec value = Vec::load(row + i, n);
+          select(value != value, value, max(value, Vec::load(out + i, n))).store(out + i, n);
+        });
+      }
+      if (b.mode == BagMode::Mean)
+        set_scaled(out, out, static_cast<real*>(b.shares)[bag] = 1 / static_cast<real>(greater(size, 1)), width);
+    }
+  });
+  fault.raise_if_any(context.op, Fault::Index, b.table.rows);
+}
+
+template <>
+void Backend::run(const Context&, const EmbeddingBagBackward& embed) {
+  const Bags& b = embed.bags;
+  const int64_t width = b.table.width;
+  parallel_ranges(b.bags, 1, cost_of(b.table, b.count + b.bags), [&](int64_t begin, int64_t end) {
+    for (int64_t bag = begin; bag < end; ++bag) {
+      const real* dout = static_cast<const real*>(embed.dout) + bag * width;
+      real* drows = static_cast<real*>(embed.drows);
+      const int64_t start = b.offsets[bag], stop = b.end_of(bag);
+      for (int64_t at = start; at < stop; ++at) {
+        if (!b.counts(b.ids[at])) continue;
+        embed.row_ids[at] = b.ids[at];
+        if (b.mode == BagMode::Max) continue;
+        const real factor = b.mode == BagMode::Mean ? static_cast<const real*>(b.shares)[bag]
+                            : b.factors             ? static_cast<const real*>(b.factors)[at]
+                                                    : 1;
+        set_scaled(drows + at * width, dout, factor, width);
+        if (embed.dfactors) static_cast<real*>(embed.dfactors)[at] = dot(dout, row_of(b.table, b.ids[at]), width);
+      }
+      if (b.mode != BagMode::Max) continue;
+      for_vectors(width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        const Vec top = Vec::load(static_cast<const real*>(b.maxima) + bag * width + i, n);
+        Vec unclaimed = Vec::load(dout + i, n);
+        for (int64_t at = start; at < stop; ++at) {
+          if (!b.counts(b.ids[at])) continue;
+          const Vec value = Vec::load(row_of(b.table, b.ids[at]) + i, n);
+          const Mask wins = (value == top) | (value != value);
+          select(wins, unclaimed, Vec(0)).store(drows + at * width + i, n);
+          unclaimed = select(wins, Vec(0), unclaimed);
+        }
+      });
+    }
+  });
+}
+
+// A row's scores go across the lanes, so that one exponential serves them all.
+template <>
+void Backend::run(const Context& context, const NegativeSampling& s) {
+  const FlushDenormals flush;
+  const int64_t width = s.table.width, each = 1 + s.negatives;
+  FirstFault fault;
+  parallel_ranges(s.count, 1, cost_of(s.table, s.count * (each + 2)), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const real* x = static_cast<const real*>(s.input) + row * width;
+      real* dx = s.dinput ? static_cast<real*>(s.dinput) + row * width : nullptr;
+      if (dx) __builtin_memset(dx, 0, width * sizeof(real));
+      Vec loss(0);
+      for (int64_t first = 0; first < each; first += kLanes) {
+        const int64_t count = lesser(kLanes, each - first);
+        real scores[kLanes] = {}, signs[kLanes] = {};  // a sign of 0 marks what is left out
+        for (int64_t l = 0, k = first; l < count; ++l, ++k) {
+          if (row + 2 < end) prefetch(s.table, s.id(row + 2, k));
+          const int64_t id = s.id(row, k);
+          const bool wanted = !s.left_out(row, k), used = wanted && s.table.has(id);
+          if (used != wanted) fault.report(row * each + k, id);
+          if (used) scores[l] = dot(x, row_of(s.table, id), width), signs[l] = k ? 1 : -1;
+          if (dx) s.ids[row * each + k] = used ? id : -1;
+        }
+        const Vec sign = Vec::load(signs);
+        const auto terms = formula::contrast(Vec::load(scores), sign);
+        loss += select(sign == Vec(0), sign, terms.loss);
+        if (!dx) continue;
+        terms.slope.store(static_cast<real*>(s.slopes) + row * each + first, count);
+        for (int l = 0; l < count; ++l)
+          if (signs[l] != 0) add_scaled(dx, row_of(s.table, s.id(row, first + l)), terms.slope[l], width);
+      }
+      static_cast<real*>(s.loss)[row] = reduce_sum(loss);
+    }
+  });
+  fault.raise_if_any(context.op, Fault::Index, s.table.rows);
+}
+
+}  // namespace pydl::cpu::PYDL_COPY

@@ -1,0 +1,64 @@
+// The ops for large tables, and the rows of their sparse gradients. Modes and reductions come as their positions.
+#include "ops/sampling.h"
+
+#include "ops/linear_cross_entropy.h"
+#include "ops/sparse.h"
+#include "python/bind.h"
+
+namespace pydl::python {
+namespace {
+
+using Maybe = const OptionalTensor&;
+
+const Tensor& sparse(In x) {
+  PYDL_CHECK(Type, is_sparse(x), "the tensor is not sparse; any op that reads a sparse gradient makes it dense");
+  return x;
+}
+
+void bind_sparse_rows(py::module_& module) {
+  property("is_sparse", is_sparse);
+  function(
+      module, "_sparse_rows",
+      [](In x) {
+        const SparseRows rows = rows_of(sparse(x));
+        return Indexed{rows.values, rows.ids};
+      },
+      "input"_a);
+  function(module, "_sparse_clone", [](In x) { return clone_sparse(sparse(x)); }, "input"_a);
+  function(module, "_sparse_to_dense", [](In x) { return from_rows(x.sizes(), rows_of(sparse(x)), false); }, "input"_a);
+  function(module, "_sparse_merge_", [](In x) { return set_rows(x, merged_rows(sparse(x))), x; }, "input"_a);
+  function(
+      module, "_sparse_clear_",
+      [](In x) {
+        const SparseRows rows = rows_of(sparse(x));
+        return set_rows(x, {zeros({0}, rows.ids), zeros({0, x.size(1)}, rows.values)}), x;
+      },
+      "input"_a);
+}
+
+}  // namespace
+
+void bind_sampling(py::module_& module) {
+  bind_sparse_rows(module);
+  function(module, "_sparse_embedding", sparse_embedding, "input"_a, "weight"_a, "padding_idx"_a);
+  function(
+      module, "_embedding_bag",
+      [](In ids, In weight, In offsets, Maybe factors, int mode, bool last_offset, int64_t padding, bool sparse) {
+        return embedding_bag(ids, weight, offsets, factors, {static_cast<BagMode>(mode), last_offset, padding, sparse});
+      },
+      "input"_a, "weight"_a, "offsets"_a, "per_sample_weights"_a, "mode"_a, "include_last_offset"_a, "padding_idx"_a,
+      "sparse"_a);
+  function(module, "_negative_sampling", negative_sampling, "input"_a, "weight"_a, "target"_a, "noise"_a,
+           "ignore_index"_a, "sparse"_a);
+  function(
+      module, "_linear_cross_entropy",
+      [](In x, In weight, Maybe bias, In targets, Maybe class_weight, int64_t ignore_index, int reduction,
+         double smoothing) {
+        return linear_cross_entropy(x, weight, bias, targets, class_weight, ignore_index,
+                                    static_cast<Reduction>(reduction), smoothing);
+      },
+      "input"_a, "linear_weight"_a, "linear_bias"_a, "target"_a, "weight"_a, "ignore_index"_a, "reduction"_a,
+      "label_smoothing"_a);
+}
+
+}  // namespace pydl::python
