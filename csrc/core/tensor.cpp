@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "core/flat_delete.h"
 #include "core/stand_ins.h"
 
 namespace pydl {
@@ -154,7 +155,10 @@ void Storage::destroy(Storage* storage) {
   delete storage;
 }
 
-void TensorImpl::destroy(TensorImpl* impl) { delete impl; }
+void TensorImpl::destroy(TensorImpl* impl) {
+  // A gradient, or the owner of borrowed memory, may lead to further tensors.
+  impl->autograd || impl->storage->release ? flat_delete(impl) : delete impl;
+}
 
 void TensorImpl::assign(const TensorImpl& other) {
   storage = other.storage;

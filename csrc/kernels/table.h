@@ -17,6 +17,7 @@
 #include "kernels/optimizer.h"
 #include "kernels/pool.h"
 #include "kernels/random.h"
+#include "kernels/recurrent.h"
 #include "kernels/reduce.h"
 #include "kernels/sampling.h"
 #include "kernels/softmax.h"
@@ -44,7 +45,7 @@ using RealKernels =
     KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
                 CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
-                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep>;
+                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward>;
 
 // Kernels that are told their types.
 using GenericKernels = KernelTable<Copy, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,

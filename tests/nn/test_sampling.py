@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -114,18 +116,27 @@ def test_linear_cross_entropy_of_probabilities_and_of_one_row(draw):
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none"])
-def test_linear_cross_entropy_holds_one_block_of_logits(reduction):
+def test_linear_cross_entropy_over_several_blocks(reduction):
     x, weight, bias = leaves = [pydl.randn(shape, requires_grad=True) for shape in ((3, 901, 4), (9000, 4), (9000,))]
     target = pydl.randint(9000, (3, 901))
-    before = pydl._C._host_memory()[0]
     loss = F.linear_cross_entropy(x, weight, target, linear_bias=bias, reduction=reduction)
-    assert pydl._C._host_memory()[0] - before < 1 << 20
     expected = F.cross_entropy(F.linear(x, weight, bias).flatten(0, 1), target.flatten(), reduction=reduction)
     upstream = pydl.rand_like(loss)
     assert_close(loss.view(expected.shape), expected)
     gradients = pydl.autograd.grad(expected, leaves, upstream.view(expected.shape))
     for ours, theirs in zip(pydl.autograd.grad(loss, leaves, upstream), gradients, strict=True):
         assert_close(ours, theirs, rtol=0, atol=2e-5 * theirs.abs().max().item())
+
+
+def test_linear_cross_entropy_holds_one_block_of_logits():
+    script = """
+import pydl
+x, weight = pydl.randn(8192, 2, requires_grad=True), pydl.randn(8192, 2, requires_grad=True)
+pydl.nn.functional.linear_cross_entropy(x, weight, pydl.arange(8192)).backward()
+print(pydl._C._host_memory()[2])
+"""
+    peak = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
+    assert peak < 32 << 20  # all the logits are 256 MiB
 
 
 def test_linear_cross_entropy_twice_through_one_graph(device):

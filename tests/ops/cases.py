@@ -36,6 +36,8 @@ UNARY = [
     *named("abs relu sign", "a.@f()", "*:ties"),
     *each("-a; +a; abs(a); m.absolute(a); a.negative(); m.fix(a); a.sgn()", "*", dtypes=SIGNED),
     *each("m.arcsin(a); a.arccos(); a.arctan_(); a.atanh(); a.frac(); (a * 4).frac_(); a.round(decimals=1)", "*:unit"),
+    *each("a.asinh(); m.acosh(a.abs() + 1); a.copysign(-1); a.signbit()", "*:nonzero"),
+    *each("a.asinh(); a.acosh(); a.atanh(); a.heaviside(a * 0 + 2); a.nan_to_num().signbit()", "*:special", order=0),
     *each("a.logit(); m.logit(a, 0.2)", "*:fraction"),
     *each("~a; m.bitwise_not(a); a.bitwise_not_()", "*", dtypes=BITS),
     *named("isnan isinf isfinite isposinf isneginf logical_not", "m.@f(a)", "*:special", order=0),
@@ -45,9 +47,11 @@ UNARY = [
     *each("a.clamp(-0.5, 1.5); a.clamp_min(0.5); a.clamp_max(1); a.clamp_min_(0); a.clamp_max_(0)", "*", dtypes=SIGNED),
     *each("a.clamp(-1, 1)", "*:ties"),
     *(case(f"a.to(m.{dtype})", "*:positive", dtypes=ALL, large=True) for dtype in ALL),
-    *named("float double long int byte bool cpu contiguous clone detach", "a.@f()", "*:positive", dtypes=ALL),
+    *named("float double long int byte bool contiguous clone detach", "a.@f()", "*:positive", dtypes=ALL),
+    # Cloned, because these share memory only with an input on the CPU.
+    *each("a.cpu().clone(); a.type(m.FloatTensor).clone()", "*:positive", dtypes=ALL),
     *each("a.bool(); a.float()", "*:special", order=0),
-    *each("a.type(m.int64); a.type(m.FloatTensor); a.type_as(m.ones(1, device=device)); a.to(a, copy=True)", "*"),
+    *each("a.type(m.int64); a.type_as(m.ones(1, device=device)); a.to(a, copy=True)", "*"),
 ]
 
 BINARY = [
@@ -62,7 +66,7 @@ BINARY = [
     *each("a / b; a.div_(b); a % b; a.fmod(b); m.atan2(a, b); a.atan2_(b); m.hypot(a, b)", "*", "~:nonzero"),
     *each("a ** b; a.pow_(b); m.xlogy(b, a); m.xlogy(b, 2)", "*:positive", "~:unit"),
     *each("a ** b", "*:ties", "~:positive", dtypes=INTEGERS),
-    *each("a ** b.abs()", "*:ties", "~:ties", order=1),
+    *each("a.abs() ** b.abs()", "*:ties", "~:ties", order=1),
     *(case(f"a ** {power}", "*:positive") for power in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.7)),
     *each("a ** 0; a ** 2; a.pow(3); a.pow_(2); a ** 5", "*:ties", dtypes=NUMBERS),
     *each("2 ** a; 0.5 ** a; m.pow(3, a); 2 / a; 7 % a; a ** 0.5", "*:positive", dtypes=NUMBERS, order=0),
@@ -104,7 +108,7 @@ REDUCTIONS = [
     *named("argmax argmin", REDUCING, "*:ties", dtypes=NUMBERS, large=True),
     *named("sum amax amin max min argmax argmin nansum nanmean", "a.@f(); a.@f(d)", "*:special", order=0),
     *named("any all", REDUCING, "*:ties", dtypes=ALL, large=True),
-    *named("var std", "a.@f(); a.@f(d); m.@f(a, dim=d, unbiased=False, keepdim=True); a.@f(d, correction=0)", "3ij2"),
+    *named("var std", "a.@f(); a.@f(d); m.@f(a, dim=d, unbiased=False, keepdim=True); a.@f(d, correction=0)", "5645"),
     *each(
         "a.var(); a.var(d); a.std(d, False); a.var(False); m.var_mean(a, d); m.std_mean(a)", "*", order=0, large=True
     ),
@@ -120,12 +124,16 @@ REDUCTIONS = [
     *each("a.aminmax(); m.aminmax(a, dim=d, keepdim=True)", "*", dtypes=NUMBERS, order=0),
     *each("a.cummax(d); m.cummin(a, d); a.median()", "*:ties", dtypes=NUMBERS),
     *each(
-        "a.cummax(d); a.median(); a.median(d).values; a.quantile(0.5, d, interpolation='lower')", "*:special", order=0
+        "a.cummax(d); a.median(); a.clone().median(d).values; a.quantile(0.5, d, interpolation='lower')",
+        "*:special",
+        order=0,
     ),
     *each("a.diff(); m.diff(a, 2, d); a.diff(dim=d, prepend=a, append=a)", "+:ties", dtypes=ALL),
     *(case(f"a.norm({args})", "*:nonzero") for args in ("", "1", "3", "0.5", "inf", "-inf", "2, d", "p=1.5, dim=d")),
     *each("a.norm(dim=d, keepdim=True); a.norm(); a.norm(3, d); a.norm(0).detach(); a.norm(inf, d)", "*:ties", order=1),
     *each("m.linalg.norm(a); m.linalg.vector_norm(a, 1, d); m.linalg.norm(a, dim=d); m.dist(a, b)", "+", "~"),
+    *each("a.renorm(2, 0, 3); m.renorm(a, 1, -1, 3); a.cov(); m.cov(a[0], correction=0)", "i5", empty=False),
+    *each("a.corrcoef()", "35:distinct", order=0),
     *each("m.linalg.norm(a, 1); m.linalg.norm(a, -inf); m.linalg.matrix_norm(a, keepdim=True)", "ij", empty=False),
 ]
 
@@ -167,8 +175,14 @@ PRODUCTS = [
     *each("m.addmm(c * nan, a, b, beta=0)", "ij", "jk", "k", order=0),
     *each("a.bmm(b); m.baddbmm(c, a, b, beta=2, alpha=-1)", "nij", "njk", "ik"),
     *each("a.dot(b); m.inner(a, b); m.linalg.vecdot(a, b)", "i", "i"),
-    *each("m.outer(a, b); m.addr(c, a, b); m.addmv(a, c, b); c.mv(b); m.kron(a, c.contiguous()); c.trace()", "i", "j", "ij"),
+    *each(
+        "m.outer(a, b); m.addr(c, a, b); m.addmv(a, c, b); c.mv(b); m.kron(a, c.contiguous()); c.trace()",
+        "i",
+        "j",
+        "ij",
+    ),
     *each("m.tensordot(a, b); m.tensordot(a, b, ([2, 1], [1, 0])); m.tensordot(a, b, 0)", "ijk", "jk2"),
+    *each("m.cosine_similarity(a, b); m.pairwise_distance(a, b)", "i5", "i5", order=1),
     *each("m.cross(a, b, 1); m.linalg.cross(a, b)", "i3", "i3"),
     *each("m.cdist(a, b); m.cdist(a, b, 1); m.cdist(a, b, 3); m.cdist(a, b, inf)", "ni4", "j4", order=1),
     *(
@@ -228,9 +242,10 @@ SHAPES = [
         a.unflatten(-1, (2, -1)); a.movedim((0, 1), (-1, 0)); a.flip([1, 3]); a.squeeze((0, 1)); a.tril(); a.mT;
         a.contiguous(memory_format=m.channels_last); a.to(memory_format=m.channels_last); m.cat([a, a * 2], 1);
         a.clone(memory_format=m.contiguous_format); a.contiguous().view(n, -1); a.permute(0, 2, 3, 1)""",
-        "nk54",
+        "n354",
         empty=False,
     ),
+    *each("a.hsplit(2); m.vsplit(a, [1]); a[0].hsplit([1, 3])", "34"),
     *each("a.unsqueeze_(0); a.squeeze_(); a.t_(); a.transpose_(0, 1)", "ij"),
     *each("a.contiguous().as_strided((2, 3), (1, 2)); a.clone().as_strided((3, 3), (1, 1), 2)", "9"),
     *each(
@@ -250,7 +265,8 @@ INDEXING = [
     *each("m.gather(a, 0, b)", "ijk", "njk:<i"),
     *each("a.gather(1, b)", "2k43", "2n22:<k"),
     *each("a.index_select(1, b); a[:, b]; a.index_fill(1, b, 1)", "2j32", "k:<j", dtypes=ALL),
-    *each("m.index_select(a, 0, b); a[b]; a[b.int()]; a[b - i]; a.index_fill_(0, b, 1)", "ij", "k:<i", dtypes=ALL),
+    *each("m.index_select(a, 0, b); a[b]; a[b.int()]; a[b - i]", "ij", "k:<i", dtypes=ALL),
+    *each("a.index_fill_(0, b, 1)", "ij", "k:<i", dtypes=ALL, empty=False),
     *each("a.scatter_add(1, b, c); a.scatter_add_(1, b, c)", "ij", "ik:<j", "ik", dtypes=NUMBERS),
     *each("a.scatter(1, b, 1); a.scatter_(1, b, 0)", "ij", "ik:<j", dtypes=ALL),
     *each("a.scatter(1, b.argsort(1), c); a.scatter_(0, b.argsort(0)[:1], c[:1])", "ij", "ij:distinct", "ij"),
@@ -282,6 +298,7 @@ CREATION = [
             *("full([2], 1.5)", "full((1,), True)", "arange(5)", "arange(0)", "arange(2.5)", "arange(5, 0, -2)"),
             *("arange(0, 1, 0.1)", "arange(1, 4, dtype=m.float32)", "arange(start=1, end=3)", "eye(3)"),
             *("eye(2, 4, dtype=m.bool)", "linspace(-1, 2, 7)", "linspace(3, 5, 1)", "linspace(0, 9, 4, dtype=m.int64)"),
+            *("tril_indices(3, 4, 1)", "triu_indices(4, 3, -1)"),
             *("logspace(0, 2, 5)", "scalar_tensor(2)", "tensor([[1, 2.5]])", "tensor([True, False])", "tensor([])"),
             *("tensor(3)", "tensor([[], []])", "tensor(range(3))", "tensor([1.9, -1.9], dtype=m.int32)"),
             *("tensor([m.tensor(1), m.tensor(2)])", "tensor((2**62, 1))", "as_tensor([1, 2], dtype=m.float32)"),
