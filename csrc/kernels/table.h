@@ -10,6 +10,7 @@
 #include "core/device.h"
 #include "kernels/attention.h"
 #include "kernels/conv.h"
+#include "kernels/crf.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/index.h"
@@ -19,6 +20,7 @@
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
 #include "kernels/reduce.h"
+#include "kernels/sampling.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
 
@@ -42,6 +44,7 @@ struct KernelTable : KernelSlot<Contracts>... {
 // Kernels of one floating-point type, which all their untyped pointers point to.
 using RealKernels =
     KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
+                CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
                 LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward,
                 Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward>;

@@ -6,6 +6,7 @@ from pydl.nn.modules.attention import *
 from pydl.nn.modules.batchnorm import *
 from pydl.nn.modules.container import *
 from pydl.nn.modules.conv import *
+from pydl.nn.modules.crf import *
 from pydl.nn.modules.distance import *
 from pydl.nn.modules.dropout import *
 from pydl.nn.modules.embedding import *
@@ -16,5 +17,6 @@ from pydl.nn.modules.normalization import *
 from pydl.nn.modules.padding import *
 from pydl.nn.modules.pooling import *
 from pydl.nn.modules.rnn import *
+from pydl.nn.modules.sampling import *
 from pydl.nn.modules.shape import *
 from pydl.nn.modules.transformer import *
