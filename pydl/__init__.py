@@ -33,8 +33,19 @@ long = _C.int64
 newaxis = None
 
 _LAZY_MODULES = (
-    "accelerator", "backends", "cuda", "linalg", "metrics", "models", "nn", "optim", "plot", "random", "utils", "vision",
-)  # fmt: skip
+    "accelerator",
+    "backends",
+    "cuda",
+    "linalg",
+    "metrics",
+    "models",
+    "nn",
+    "optim",
+    "plot",
+    "random",
+    "utils",
+    "vision",
+)
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"} | dict.fromkeys(
     ("conv1d", "conv2d", "cosine_similarity", "pairwise_distance"), "nn.functional"
 )
