@@ -110,6 +110,16 @@ def test_linear_cross_entropy(draw):
     )
 
 
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_linear_cross_entropy_with_the_bias_before_the_target(draw, has_bias):
+    def call(library, x, weight, bias, target):
+        if library is F:
+            return F.linear_cross_entropy(x, weight, bias, target, reduction="sum")
+        return library.cross_entropy(library.linear(x, weight, bias), target, reduction="sum")
+
+    draw.check(call, draw.normal(5, 3), draw.normal(5, 3), draw.normal(5) if has_bias else None, draw.labels(5, 5))
+
+
 def test_linear_cross_entropy_of_probabilities_and_of_one_row(draw):
     draw.function("linear_cross_entropy", draw.normal(4, 3), draw.normal(5, 3), draw.between(0, 1, 4, 5, grad=False))
     draw.function("linear_cross_entropy", draw.normal(3), draw.normal(5, 3), draw.labels(5), reduction="none")
@@ -162,6 +172,9 @@ def test_linear_cross_entropy_errors(device):
     x, weight, ids = pydl.ones(2, 3, device=device), pydl.ones(5, 3, device=device), pydl.tensor([0, 9], device=device)
     with pytest.raises(IndexError, match="target 9 is out of range for 5 classes"):
         F.linear_cross_entropy(x, weight, ids, weight=weight[:, 0]).item()
+    for rest in ((None,), (None, ids, ids), (weight[:, 0], ids)):
+        with pytest.raises(TypeError, match=r"pass \(input, weight, bias, target\)"):
+            F.linear_cross_entropy(x, weight, *rest, linear_bias=weight[:, 0])
     with pytest.raises(ValueError, match="needs 5 input features"):
         F.linear_cross_entropy(x, weight.T, ids)
     with pytest.raises(ValueError, match=r"\(2, 3\) and \(1,\)"):

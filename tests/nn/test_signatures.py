@@ -9,6 +9,8 @@ from tests.oracle import assert_close, to_pydl
 
 # PyTorch's private and long-deprecated arguments, which pydl lacks.
 LEFT_OUT = {"Hardtanh": {"min_value", "max_value"}, "gumbel_softmax": {"eps"}, "normalize": {"out"}}
+# Arguments that only pydl has.
+ADDED = {"linear_cross_entropy": {"after_bias"}}
 
 
 def arguments(function, without=()):
@@ -31,7 +33,7 @@ def test_names_order_and_defaults_match_pytorch(module):
         if inspect.isclass(original) or inspect.isfunction(original):
             expected = arguments(original, LEFT_OUT.get(name, ()))
             if [argument for argument, _ in expected] != ["args", "kwargs"]:
-                ours[name], theirs[name] = arguments(value), expected
+                ours[name], theirs[name] = arguments(value, ADDED.get(name, ())), expected
     assert ours
     assert ours == theirs
 

@@ -1,7 +1,7 @@
 """Output layers for many classes."""
 
 from pydl import _C
-from pydl._C import InvalidValueError, Tensor
+from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl.nn import _checks
 from pydl.nn.functional._class_losses import cross_entropy
 
@@ -23,8 +23,8 @@ def _as_rows(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,
-    target: Tensor,
-    *,
+    target: Tensor | None,
+    *after_bias: Tensor,
     linear_bias: Tensor | None = None,
     weight: Tensor | None = None,
     reduction: str = "mean",
@@ -36,7 +36,15 @@ def linear_cross_entropy(
 
     `input` is (..., in), `linear_weight` (classes, in) and `target` (...). A target of probabilities (N, classes) is as
     large as the logits, which are then stored. `options` is PyTorch's choice of blocks, and has no effect.
+
+    With four positional arguments, the third is the bias or None: `linear_cross_entropy(x, weight, bias, target)`.
     """
+    if len(after_bias) == 1 and linear_bias is None:
+        linear_bias, target = target, after_bias[0]
+    elif after_bias or target is None:
+        raise InvalidTypeError(
+            "linear_cross_entropy: pass (input, weight, bias, target) or (input, weight, target, linear_bias=bias)"
+        )
     _checks.one_of("linear_cross_entropy", "reduction", reduction, REDUCTIONS)
     ignored = -100 if ignore_index is None else ignore_index
     if target.is_floating_point() and target.ndim == input.ndim <= 2:
