@@ -28,7 +28,7 @@ SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 # The tests that take the kernels through their tilings and edges.
 SANITIZED = (
     *(f"tests/cuda/test_{name}.py" for name in ("kernels", "gemm", "conv")),
-    *(f"tests/nn/test_{name}.py" for name in ("pooling", "dropout", "embedding")),
+    *(f"tests/nn/test_{name}.py" for name in ("pooling", "dropout", "embedding", "rnn", "attention", "crf")),
 )
 PROBE = """
 import pydl

@@ -16,10 +16,12 @@ import pydl
 ROOT = Path(__file__).parents[2]
 
 
-def python(program, *flags, cwd=ROOT, **variables):
+def python(program, *flags, cwd=ROOT, timeout=120, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     command = [sys.executable, *flags, "-c", textwrap.dedent(program)]
-    return subprocess.run(command, env=environment | variables, cwd=cwd, capture_output=True, text=True, timeout=1800)
+    return subprocess.run(
+        command, env=environment | variables, cwd=cwd, capture_output=True, text=True, timeout=timeout
+    )
 
 
 def output(program, **variables):
@@ -95,19 +97,18 @@ def test_a_forked_child_computes_the_same():
 
 
 def test_ctrl_c_stops_a_long_product():
-    """The product is 16 TFLOP. It is measured in CPU time, which a busy machine does not stretch."""
+    """The product is 512 TFLOP, so the program ends only if it is abandoned."""
     program = """
-        import os, signal, threading, time, pydl
+        import os, signal, threading, pydl
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        x = pydl.ones(1, 1).expand(4000, 500_000)
+        x = pydl.ones(1, 1_000_000).expand(16_000, -1)
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-        start = time.process_time()
         try:
             x @ x.t()
         except KeyboardInterrupt:
-            print(time.process_time() - start < 3, (pydl.ones(300, 300) @ pydl.ones(300, 300)).mean().item())
+            print((pydl.ones(300, 300) @ pydl.ones(300, 300)).mean().item())
     """
-    assert output(program, PYDL_NUM_THREADS="2") == "True 300.0"
+    assert output(program, PYDL_NUM_THREADS="2") == "300.0"
 
 
 def test_exit_while_a_daemon_thread_computes():
@@ -135,7 +136,7 @@ def test_python_threads_train_at_once():
 
 def test_senseless_arguments_never_crash():
     fuzzer = ROOT / "tests" / "ops" / "fuzz.py"
-    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=1800)
+    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=timeout)
     assert result.returncode == 0, result.stdout.splitlines()[-1] + result.stderr
 
 
@@ -150,5 +151,5 @@ def test_kernels_under_another_instruction_set(isa):
         assert pydl._C._cpu_isa() == {isa!r}
         sys.exit(pytest.main(["-q", "-m", "kernels", "-k", "not cuda", "-p", "no:cacheprovider", "tests"]))
     """
-    result = python(program, PYDL_CPU_ISA=isa)
+    result = python(program, timeout=1800, PYDL_CPU_ISA=isa)
     assert result.returncode == 0, result.stdout[-5000:] + result.stderr
