@@ -217,6 +217,10 @@ void Backend::run(const Context& context, const Gemm& g) {
     p.c_rows = {g.n};
     p.bias = g.bias && !slice ? static_cast<const real*>(g.bias) + column : nullptr;
     p.accumulate = g.accumulate && !slice;
+    // Small matrices are soon done, so the next one's larger operand is fetched meanwhile.
+    const Matrix& larger = g.a.batch_stride > g.b.batch_stride ? g.a : g.b;
+    if (per_matrix == 1 && batch + 1 < g.batch && larger.batch_stride <= cache_budget() / 2)
+      p.upcoming = view_of(larger, batch + 1).data, p.upcoming_size = larger.batch_stride;
     multiply_block(plan, p, view_of(g.a, batch).from(row, first), view_of(g.b, batch).from(first, column),
                    g.k * (slice + 1) / plan.depth_blocks - first, scratch.as<real>() + worker * plan.scratch_size);
   });

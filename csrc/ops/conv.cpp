@@ -67,7 +67,10 @@ bool suits_matmul(const ConvShape& shape, const Tensor& x) {
 }
 
 Tensor mix_planes(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  const Tensor planes = matmul(flatten(weight, 1, 3), flatten(x, 2, 3));
+  Tensor mixing = flatten(weight, 1, 3);
+  // The layout of the weights decides whether their gradient transposes x or the result, so make it the smaller.
+  if (weight.size(1) > weight.size(0)) mixing = transpose(contiguous(transpose(mixing, 0, 1)), 0, 1);
+  const Tensor planes = matmul(mixing, flatten(x, 2, 3));
   if (bias) map_(MapOp::Add, planes, unsqueeze(bias, 1), 1);
   return view(planes, x.sizes().with(1, weight.size(0)));
 }
