@@ -136,7 +136,7 @@ def test_python_threads_train_at_once():
 
 def test_senseless_arguments_never_crash():
     fuzzer = ROOT / "tests" / "ops" / "fuzz.py"
-    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=timeout)
+    result = subprocess.run([sys.executable, fuzzer, "0", "100"], capture_output=True, text=True, timeout=1800)
     assert result.returncode == 0, result.stdout.splitlines()[-1] + result.stderr
 
 
