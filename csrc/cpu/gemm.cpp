@@ -103,9 +103,8 @@ struct Plan {
     const bool uneven = (round_up(vectors, cut) - vectors) * g.m > kPackingRows * wanted * vectors;
     if (!by_rows_of_b && !uneven && vectors >= cut * kTileVectors && g.m <= 8 * g.n) column_blocks = cut;
     const int64_t blocks = g.batch * column_blocks;
-    int64_t parts =
-        blocks % threads == 0 || blocks >= 6 * threads ? 1 : ceil_div(lesser(threads, blocks) * threads, blocks);
-    parts = lesser(parts, threads);
+    int64_t parts = 1;  // the fewest that leave the threads idle for under 6% of the time
+    while (round_up(blocks * parts, threads) * 16 > blocks * parts * 17) ++parts;
     if (deep) depth_blocks = parts, parts = 1;
     parts = greater(parts, static_cast<int64_t>(cost / static_cast<double>(blocks) / kLongestTask));
     row_blocks = lesser(parts, ceil_div(g.m, kTileRows));

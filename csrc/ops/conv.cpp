@@ -63,7 +63,7 @@ Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, cons
 // A 1x1 convolution of a row-major image is a product with each image's planes, which needs no rearranging.
 bool suits_matmul(const ConvShape& shape, const Tensor& x) {
   return shape.is_pointwise() && physical(x).is_contiguous() && !is_channels_last(x) &&
-         x.size(2) * x.size(3) >= greater(shape.in_channels, shape.out_channels) / 2 + 32;
+         x.size(2) * x.size(3) >= greater(shape.in_channels, shape.out_channels) / 8 + 64;
 }
 
 Tensor mix_planes(const Tensor& x, const Tensor& weight, const Tensor& bias) {
