@@ -8,7 +8,6 @@
 
 namespace pydl::cpu::PYDL_COPY {
 
-inline constexpr int64_t kLine = 64 / sizeof(real);  // of the cache
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr int64_t kTileColumns = kTileVectors * kLanes;

@@ -32,7 +32,7 @@ void Backend::run(const Context& context, const OptimizerStep& step) {
   using enum OptimizerKind;
   constexpr decltype(&update<Sgd>) kUpdates[] = {update<Sgd>, update<Adagrad>, update<Adadelta>, update<RmsProp>,
                                                  update<Adam>};
-  constexpr int64_t kLine = 64 / sizeof(real);  // threads never share a cache line
+  // The work is cut at multiples of kLine, so that threads never share a cache line.
   const FlushDenormals flush;
   const Scratch scratch(context, step.slot_count * sizeof(Factors));
   Factors* factors = scratch.as<Factors>();

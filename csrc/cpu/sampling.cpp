@@ -13,7 +13,7 @@ PYDL_INLINE real* row_of(const RowTable& table, int64_t id) {
 }
 
 PYDL_INLINE void prefetch(const RowTable& table, int64_t id) {
-  constexpr int64_t kLine = 64 / sizeof(real), kEnough = 16 * kLine;  // the hardware follows a longer row
+  constexpr int64_t kEnough = 16 * kLine;  // the hardware follows a longer row
   if (!table.has(id)) return;
   for (int64_t i = 0; i < lesser(table.width, kEnough); i += kLine) __builtin_prefetch(row_of(table, id) + i, 0, 2);
 }

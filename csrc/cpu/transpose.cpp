@@ -34,7 +34,6 @@ void transpose_tile(const Tile& tile) {
   if (rows == to_pitch && rows == 3) return interleave<3>(tile);
   if (rows == to_pitch && rows == 4) return interleave<4>(tile);
   // Whole cache lines are used up at once, since pitches that are powers of two evict them early.
-  constexpr int64_t kLine = 64 / sizeof(real);
   for (int64_t left = 0; left < columns; left += kLine)
     for (int64_t row = 0; row < rows; row += kLanes)
       for (int64_t column = left; column < lesser(left + kLine, columns); column += kLanes) {

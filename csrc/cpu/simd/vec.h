@@ -37,6 +37,7 @@ inline constexpr int kVectorBytes = 16, kRegisters = 16;
 inline constexpr int kVectorBytes = 16, kRegisters = 32;
 #endif
 inline constexpr int kLanes = kVectorBytes / sizeof(real);
+inline constexpr int64_t kLine = 64 / sizeof(real);  // elements in a cache line
 inline constexpr bool kSingle = sizeof(real) == 4;
 
 typedef real Native __attribute__((vector_size(kVectorBytes)));
