@@ -1,6 +1,7 @@
 // The scores of additive attention. Backward computes each tanh again, once for the query's gradient and once for
 // the key's, and so needs no atomic adds.
 #include "cuda/threads.cuh"
+#include "kernels/attention.h"
 
 namespace pydl::cuda {
 namespace {

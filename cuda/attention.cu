@@ -5,6 +5,7 @@
 // blocks that make the keys' gradient also add to the queries', atomically.
 #include "cuda/attention_tile.cuh"
 #include "cuda/threads.cuh"
+#include "kernels/attention.h"
 
 namespace pydl::cuda {
 namespace attention {

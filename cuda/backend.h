@@ -1,7 +1,7 @@
 // The GPU's kernels, and what they need to know about a card.
 #pragma once
 
-#include "kernels/table.h"
+#include "core/device.h"
 
 namespace pydl::cuda {
 

@@ -11,6 +11,8 @@
 #include "cuda/backend.h"
 #include "cuda/conv_patches.cuh"
 #include "cuda/gemm.cuh"
+#include "kernels/conv.h"
+#include "kernels/window.h"
 
 namespace pydl::cuda {
 namespace conv {

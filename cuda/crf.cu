@@ -2,6 +2,7 @@
 // its own largest term, so no spread of the scores can make it underflow.
 #include "cuda/fault.cuh"
 #include "cuda/threads.cuh"
+#include "kernels/crf.h"
 
 namespace pydl::cuda {
 namespace {

@@ -2,6 +2,7 @@
 #include "core/error.h"
 #include "cuda/backend.h"
 #include "cuda/gemm.cuh"
+#include "kernels/gemm.h"
 
 namespace pydl::cuda {
 namespace gemm {

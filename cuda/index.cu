@@ -2,6 +2,7 @@
 #include "cuda/fault.cuh"
 #include "cuda/loop.cuh"
 #include "cuda/scan.cuh"
+#include "kernels/index.h"
 
 namespace pydl::cuda {
 namespace {

@@ -3,6 +3,7 @@
 #include "cuda/reduce.cuh"
 #include "cuda/rows.cuh"
 #include "kernels/elementwise_formulas.h"
+#include "kernels/norm.h"
 
 namespace pydl::cuda {
 namespace {

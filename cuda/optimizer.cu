@@ -2,6 +2,7 @@
 // records, so nothing is copied from the host. One small launch counts the step and works out each parameter's
 // factors; a second updates them all.
 #include "cuda/threads.cuh"
+#include "kernels/optimizer.h"
 
 namespace pydl::cuda {
 namespace {

@@ -2,6 +2,8 @@
 // that cover its pixel, so it needs neither atomics nor a zeroed result.
 #include "cuda/divisor.cuh"
 #include "cuda/threads.cuh"
+#include "kernels/pool.h"
+#include "kernels/window.h"
 
 namespace pydl::cuda {
 namespace {

@@ -1,6 +1,7 @@
 // Random numbers. A thread takes one Philox counter, whose four words are the elements 16 apart that
 // kernels/random.h assigns to it, so each half of a warp writes neighbouring elements.
 #include "cuda/threads.cuh"
+#include "kernels/random.h"
 
 namespace pydl::cuda {
 namespace {

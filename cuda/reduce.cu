@@ -1,6 +1,7 @@
 // Reductions. Sums of floats run in double: the error then does not grow, and no square overflows.
 #include "cuda/reduce.cuh"
 #include "cuda/typed.cuh"
+#include "kernels/sort.h"
 
 namespace pydl::cuda {
 namespace {

@@ -11,6 +11,7 @@
 
 #include "cuda/divisor.cuh"
 #include "cuda/threads.cuh"
+#include "kernels/reduce.h"
 
 namespace pydl::cuda {
 

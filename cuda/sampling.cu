@@ -2,6 +2,8 @@
 // lines; where a dot product is needed, a warp takes the row.
 #include "cuda/fault.cuh"
 #include "cuda/threads.cuh"
+#include "kernels/optimizer.h"
+#include "kernels/sampling.h"
 
 namespace pydl::cuda {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/backend.h"
+#include "kernels/reduce.h"
 
 namespace pydl::cuda {
 

@@ -2,6 +2,7 @@
 // its gradient makes them again from two numbers a row.
 #include "cuda/fault.cuh"
 #include "cuda/rows.cuh"
+#include "kernels/softmax.h"
 
 namespace pydl::cuda {
 namespace {

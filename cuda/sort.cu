@@ -4,6 +4,7 @@
 #include "cuda/divisor.cuh"
 #include "cuda/threads.cuh"
 #include "cuda/typed.cuh"
+#include "kernels/sort.h"
 
 namespace pydl::cuda {
 namespace {

@@ -1,6 +1,7 @@
 // The scores of additive attention. Backward computes each tanh again, which is quicker than reading it from memory.
 #include "cpu/simd/math.h"
 #include "cpu/walk.h"
+#include "kernels/attention.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {

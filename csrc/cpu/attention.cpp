@@ -3,6 +3,8 @@
 // A tile is held transposed: a row for each key, and the queries in the lanes. The softmax then never crosses lanes,
 // and keys and values are the microkernel's left operand, which is read where it lies. Only a block of queries is
 // rearranged, once for all its tiles.
+#include "kernels/attention.h"
+
 #include "cpu/microkernel.h"
 #include "cpu/simd/math.h"
 #include "cpu/simd/words.h"

@@ -4,8 +4,8 @@
 // The files of generic/ are compiled once, for the baseline, and have no such limit.
 #pragma once
 
+#include "core/device.h"
 #include "core/thread_pool.h"
-#include "kernels/table.h"
 
 namespace pydl::cpu::PYDL_COPY {
 

@@ -1,6 +1,7 @@
 // Convolution and its gradients, each stated as correlations and given to the best algorithm.
 #include "cpu/conv_folded.h"
 #include "cpu/correlation.h"
+#include "kernels/gemm.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {

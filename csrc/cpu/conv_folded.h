@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cpu/backend.h"
+#include "kernels/conv.h"
 
 namespace pydl::cpu::PYDL_COPY {
 

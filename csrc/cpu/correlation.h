@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cpu/microkernel.h"
+#include "kernels/conv.h"
+#include "kernels/window.h"
 
 namespace pydl::cpu::PYDL_COPY {
 

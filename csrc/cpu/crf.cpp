@@ -1,5 +1,7 @@
 // The conditional random field, a sequence to a task and the next step's tags across the lanes. Every sum is taken
 // around its own largest term, so no spread of the scores can make it underflow.
+#include "kernels/crf.h"
+
 #include "cpu/first_fault.h"
 #include "cpu/fold.h"
 #include "cpu/walk.h"

@@ -1,7 +1,7 @@
-// What each instruction-set copy offers to the rest of the library.
+// What each instruction-set copy offers to the generic kernels.
 #pragma once
 
-#include "kernels/table.h"
+#include "core/compiler.h"
 
 namespace pydl::cpu {
 
@@ -15,7 +15,6 @@ struct Tile {
 
 #define PYDL_DECLARE_COPY(copy)          \
   namespace copy {                       \
-  extern const RealKernels kernels;      \
   void transpose_tile(const Tile& tile); \
   }
 

@@ -1,5 +1,7 @@
 // The matrix product. C is cut into blocks that share nothing, so there are no barriers: each task packs the part of B
 // that it needs into its own cache, and reads A where it lies.
+#include "kernels/gemm.h"
+
 #include "cpu/microkernel.h"
 
 namespace pydl::cpu::PYDL_COPY {

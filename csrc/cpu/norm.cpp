@@ -1,5 +1,7 @@
 // Batch and layer normalisation. Batch normalisation reads its input twice in each direction: once for two sums
 // a column, and once to apply them.
+#include "kernels/norm.h"
+
 #include "cpu/fold.h"
 #include "cpu/walk.h"
 

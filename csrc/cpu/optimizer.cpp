@@ -1,4 +1,6 @@
 // The optimiser step: one pass, in which the threads share the vectors of all the parameters laid end to end.
+#include "kernels/optimizer.h"
+
 #include "cpu/simd/math.h"
 #include "cpu/walk.h"
 

@@ -1,6 +1,9 @@
 // Pooling, with vectors along the channels; max pooling of a single channel has them along the rows.
+#include "kernels/pool.h"
+
 #include "cpu/simd/words.h"
 #include "cpu/walk.h"
+#include "kernels/window.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {

@@ -1,4 +1,6 @@
 // Random numbers and dropout: a vector of Philox counters gives four vectors of results.
+#include "kernels/random.h"
+
 #include "cpu/simd/math.h"
 #include "cpu/simd/words.h"
 #include "cpu/walk.h"

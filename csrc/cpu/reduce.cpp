@@ -1,5 +1,7 @@
 // Reduce. When there are too few lanes to share among the threads, each is cut into pieces, and the pieces'
 // results are reduced by the same op.
+#include "kernels/reduce.h"
+
 #include "cpu/fold.h"
 #include "cpu/walk.h"
 #include "kernels/elementwise_formulas.h"

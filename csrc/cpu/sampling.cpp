@@ -1,7 +1,10 @@
 // Kernels on scattered rows of a table. They wait for memory more than they compute, so each asks for its rows early.
+#include "kernels/sampling.h"
+
 #include "cpu/first_fault.h"
 #include "cpu/fold.h"
 #include "cpu/walk.h"
+#include "kernels/optimizer.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {

@@ -1,5 +1,7 @@
 // Softmax and cross-entropy, a row at a time, so that the passes after the first find it in the cache.
 // Cross-entropy never stores the probabilities: backward computes them again from two numbers a row.
+#include "kernels/softmax.h"
+
 #include "cpu/first_fault.h"
 #include "cpu/fold.h"
 #include "cpu/walk.h"

@@ -1,5 +1,5 @@
 #include "cpu/backend.h"
-#include "cpu/exports.h"
+#include "cpu/tables.h"
 
 namespace pydl::cpu::PYDL_COPY {
 

@@ -1,13 +1,7 @@
-// How ops reach kernels. A contract is a struct of arguments whose comment says what must be computed. A device
-// fills a table with one function for each contract, so a missing kernel is a link error.
-//
-// All pointers in a contract are to the device's memory, unless it says otherwise. A kernel checks only what it
-// alone can see (fault.h): the op has checked the rest, and does not call it on an empty result.
+// The list of all contracts. A device fills a table with one function for each, so a missing kernel is a link error.
+// Only the files that fill or install a table include this one: a change to a contract then rebuilds little.
 #pragma once
 
-#include <type_traits>
-
-#include "core/device.h"
 #include "kernels/attention.h"
 #include "kernels/conv.h"
 #include "kernels/crf.h"
@@ -20,6 +14,7 @@
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
 #include "kernels/reduce.h"
+#include "kernels/run.h"
 #include "kernels/sampling.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
@@ -28,7 +23,7 @@ namespace pydl {
 
 template <class Contract>
 struct KernelSlot {
-  void (*kernel)(const Context&, const Contract&);
+  Kernel<Contract> kernel;
 };
 
 template <class... Contracts>
@@ -60,19 +55,5 @@ struct DeviceKernels {
 };
 
 void set_kernels(DeviceType type, const DeviceKernels& kernels);
-const GenericKernels& generic_kernels(Device device);
-// Raises unless the device computes in `dtype`.
-const RealKernels& real_kernels(const char* op, Device device, DType dtype);
-
-// Runs the kernel of a contract. `op` is a string literal, for errors; `dtype` picks among the real kernels.
-template <class Contract>
-void run_kernel(const char* op, Device device, DType dtype, const Contract& contract) {
-  const KernelSlot<Contract>* slot;
-  if constexpr (std::is_base_of_v<KernelSlot<Contract>, RealKernels>)
-    slot = &real_kernels(op, device, dtype);
-  else
-    slot = &generic_kernels(device);
-  slot->kernel(runtime(device.type).context(op, device), contract);
-}
 
 }  // namespace pydl

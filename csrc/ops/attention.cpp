@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 
+#include "kernels/attention.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
 #include "ops/random.h"

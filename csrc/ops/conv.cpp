@@ -1,5 +1,6 @@
 #include "ops/conv.h"
 
+#include "kernels/conv.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/launch.h"

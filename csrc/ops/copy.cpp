@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/elementwise.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
 #include "ops/view.h"

@@ -1,5 +1,6 @@
 #include "ops/crf.h"
 
+#include "kernels/crf.h"
 #include "ops/copy.h"
 #include "ops/launch.h"
 #include "ops/layout.h"

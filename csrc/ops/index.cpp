@@ -1,5 +1,6 @@
 #include "ops/index.h"
 
+#include "kernels/index.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/launch.h"

@@ -27,7 +27,7 @@ void check_same_device(const char* op, const Tensor& a, const Tensor& b) {
 }
 
 void check_real_operands(const char* op, const Tensor& x, TensorList others) {
-  real_kernels(op, x.device(), x.dtype());
+  check_real(op, x.device(), x.dtype());
   for (const Tensor& other : others) {
     if (!other) continue;
     check_same_device(op, x, other);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "autograd/record.h"
-#include "kernels/table.h"
+#include "kernels/loop.h"
+#include "kernels/reduce.h"
+#include "kernels/run.h"
 
 namespace pydl {
 

@@ -1,5 +1,6 @@
 #include "ops/layout.h"
 
+#include "kernels/elementwise.h"
 #include "ops/launch.h"
 
 namespace pydl {

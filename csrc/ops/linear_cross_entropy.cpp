@@ -3,6 +3,8 @@
 // a reduction, backward has to make the logits again.
 #include "ops/linear_cross_entropy.h"
 
+#include "kernels/gemm.h"
+#include "kernels/softmax.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"

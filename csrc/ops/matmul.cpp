@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "kernels/gemm.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/launch.h"

@@ -1,5 +1,6 @@
 #include "ops/norm.h"
 
+#include "kernels/norm.h"
 #include "ops/copy.h"
 #include "ops/launch.h"
 #include "ops/layout.h"

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "kernels/pool.h"
 #include "ops/copy.h"
 #include "ops/launch.h"
 #include "ops/layout.h"

@@ -1,5 +1,6 @@
 #include "ops/softmax.h"
 
+#include "kernels/softmax.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/launch.h"

@@ -1,4 +1,6 @@
 // Ops that order values and give their positions; declared in reduce.h.
+#include "kernels/sort.h"
+
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"

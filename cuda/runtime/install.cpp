@@ -1,6 +1,7 @@
 // Fills the core's interfaces.
 #include "cuda/backend.h"
 #include "cuda/runtime/internal.h"
+#include "kernels/table.h"
 
 namespace pydl::cuda {
 namespace {

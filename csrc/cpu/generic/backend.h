@@ -1,6 +1,7 @@
 // The CPU kernels that are told their types. They are compiled once, for the baseline instruction set.
 #pragma once
 
+#include "core/device.h"
 #include "cpu/exports.h"
 #include "cpu/walk.h"
 

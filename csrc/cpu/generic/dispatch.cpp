@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "cpu/generic/backend.h"
+#include "cpu/tables.h"
 
 namespace pydl::cpu {
 namespace {

@@ -1,4 +1,6 @@
 // Indexing. Where a whole row shares one offset, as in an embedding or a batch of samples, it moves as a block.
+#include "kernels/index.h"
+
 #include "cpu/first_fault.h"
 #include "cpu/generic/staging.h"
 

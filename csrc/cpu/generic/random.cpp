@@ -1,4 +1,6 @@
 // The generator's state, and random integers.
+#include "kernels/random.h"
+
 #include "cpu/generic/backend.h"
 
 namespace pydl::cpu::generic {

@@ -1,4 +1,6 @@
 // Integer reductions, arg-max and scans.
+#include "kernels/reduce.h"
+
 #include <algorithm>
 
 #include "cpu/generic/backend.h"

@@ -1,4 +1,6 @@
 // Sorting and searching. An element becomes one integer, its key above its position, so that any sort is stable.
+#include "kernels/sort.h"
+
 #include <algorithm>
 #include <bit>
 #include <utility>
