@@ -31,7 +31,7 @@ bool precedes(Stamp old, Stamp now, Time published) {
   const Stamp difference = (old ^ now) & kWho;
   const Block& block = *current->block;
   if (difference >> kBlockShift || time < block.started || old == kInFlight) return false;
-  return time < block.synced || !(difference >> kThreadShift) ||
+  return time < block.synced || time < current->acquired || !(difference >> kThreadShift) ||
          (!(difference >> kWarpShift) && time < current->warp_synced);
 }
 

@@ -89,15 +89,17 @@ void describe(const Thread& thread, const char* problem) {
                 t.x, t.y, t.z, b.x, b.y, b.z);
 }
 
-// Runs a warp until each lane is done or at a barrier. False after an error.
+// Runs a warp until each lane is done, waits for a condition or is at a barrier. False after an error.
 bool run_warp(Thread* lanes, int count, void* const* brought) {
   for (;;) {
     unsigned live = 0, waiting = 0;
+    bool polls = false;
     for (int i = 0; i < count; ++i) {
       if (lanes[i].state == State::Ready) resume(lanes[i]);
       if (scheduler.error[0]) return false;
       live |= unsigned{lanes[i].state != State::Done} << i;
       waiting |= unsigned{lanes[i].state == State::AtWarp} << i;
+      polls |= lanes[i].state == State::Waiting;
     }
     if (!waiting) return true;
 
@@ -116,19 +118,40 @@ bool run_warp(Thread* lanes, int count, void* const* brought) {
       progress = true;
     }
     if (!progress) {
+      if (polls) return true;
       describe(lanes[__builtin_ctz(waiting)], "deadlock: not every lane of the mask reaches this warp operation");
       return false;
     }
   }
 }
 
-// Runs a block until each thread is done or at the grid's barrier. False after an error.
+// Readies the threads whose conditions hold, and tells whether there were any.
+bool wake(Block& block) {
+  bool woken = false;
+  for (Thread& thread : block.threads) {
+    if (thread.state != State::Waiting || !thread.condition.holds(thread.condition.data)) continue;
+    thread.state = State::Ready;
+    woken = true;
+  }
+  return woken;
+}
+
+const Thread* first_waiting(const Block& block) {
+  for (const Thread& thread : block.threads)
+    if (thread.state == State::Waiting) return &thread;
+  return nullptr;
+}
+
+// Runs a block until each thread is done or at the grid's barrier, or some wait for another block. False after an
+// error.
 bool run_block(Block& block) {
   blockIdx = block.index;
   const int count = block.threads.size();
   for (;;) {
     for (int first = 0; first < count; first += warpSize)
       if (!run_warp(&block.threads[first], std::min(warpSize, count - first), block.brought + first)) return false;
+    if (wake(block)) continue;
+    if (first_waiting(block)) return true;
     block.votes = {};
     for (Thread& thread : block.threads) {
       if (thread.state != State::AtBlock) continue;
@@ -149,13 +172,31 @@ void start_block(Block& block, uint64_t rank) {
   for (Thread& thread : block.threads) thread.state = State::Ready;
 }
 
+// Runs the resident blocks until all their threads are done or at the grid's barrier. False after an error.
+bool run_to_grid_barrier() {
+  Block* const blocks = scheduler.blocks;
+  for (bool woken = true; woken;) {
+    for (int i = 0; i < scheduler.resident; ++i)
+      if (!run_block(blocks[i])) return false;
+    woken = false;
+    for (int i = 0; i < scheduler.resident && running->cooperative; ++i) woken |= wake(blocks[i]);
+  }
+  for (int i = 0; i < scheduler.resident; ++i) {
+    if (const Thread* stuck = first_waiting(blocks[i])) {
+      describe(*stuck, "deadlock: nothing that runs can end this wait");
+      return false;
+    }
+  }
+  return true;
+}
+
 // Runs the resident blocks to their end, together.
 bool run_blocks() {
   for (bool waiting = true; waiting;) {
+    if (!run_to_grid_barrier()) return false;
+    if (!running->cooperative) return true;
     waiting = false;
     for (int i = 0; i < scheduler.resident; ++i) {
-      if (!run_block(scheduler.blocks[i])) return false;
-      if (!running->cooperative) return true;
       for (Thread& thread : scheduler.blocks[i].threads) {
         if (thread.state != State::AtGrid) continue;
         thread.state = State::Ready;
@@ -267,6 +308,16 @@ Votes sync_block(bool vote) {
 void sync_grid() {
   if (!running->cooperative) reject("a grid-wide barrier needs a cooperative launch");
   suspend(State::AtGrid);
+}
+
+void wait_for(Condition condition) {
+  Thread* const self = current;
+  current = nullptr;
+  const bool holds = condition.holds(condition.data);
+  current = self;
+  if (holds) return;
+  self->condition = condition;
+  suspend(State::Waiting);
 }
 
 void fence() { logical_clock.published = ++logical_clock.now; }

@@ -33,7 +33,7 @@ struct AsyncCopy {
 struct Block;
 
 struct Thread {
-  enum class State { Ready, AtWarp, AtBlock, AtGrid, Done };
+  enum class State { Ready, Waiting, AtWarp, AtBlock, AtGrid, Done };
 
   Block* block;
   int rank;
@@ -42,6 +42,8 @@ struct Thread {
   Fiber fiber;
   char* stack;  // lowest address; null unless started and not done
   Time warp_synced;
+  Time acquired;  // the latest phase of an mbarrier that it has waited for ended then
+  Condition condition;
   Collective collective;
   unsigned mask;
   bool vote;

@@ -35,6 +35,19 @@ void sync_grid();
 void sync_warp(unsigned mask);
 void fence();
 
+// Stands for a loop that polls memory: other threads run until holds(data). `holds` is called outside any thread, so
+// its reads are not checked. Blocks can wait for each other only in a cooperative launch.
+struct Condition {
+  bool (*holds)(const void* data);
+  const void* data;
+};
+void wait_for(Condition condition);
+
+template <class Test>
+void wait_until(const Test& test) {
+  wait_for({[](const void* data) { return (*static_cast<const Test*>(data))(); }, &test});
+}
+
 // Gives all ones if lane `source` takes no part.
 uint64_t shuffle(unsigned mask, uint64_t value, int source);
 unsigned ballot(unsigned mask, bool vote);
