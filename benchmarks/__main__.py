@@ -8,17 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pydl
-from benchmarks import recurrent
 from benchmarks.measure import Contest, import_seconds
 from benchmarks.process import Worker, WorkerError
 from benchmarks.report import METHOD, Report, number
-from benchmarks.workloads import WORKLOADS, Setting, Workload, gemm
+from benchmarks.table import choose
+from benchmarks.workloads import Setting, Workload, gemm
 from pydl._files import check_writable
-
-_WORKLOADS = [
-    *WORKLOADS,
-    *recurrent.WORKLOADS,
-]
 
 _GPU_SETTINGS = [
     Setting("cuda"),
@@ -27,14 +22,6 @@ _GPU_SETTINGS = [
     Setting("cuda", scale=16, tf32=True),
     Setting("cuda", graph=True),
 ]
-
-
-def _applies(workload: Workload, setting: Setting) -> bool:
-    if workload.gpu_only and (setting.device == "cpu" or setting.scale != 1):
-        return False
-    if setting.tf32:
-        return workload.family in ("gemm", "conv", "recurrent", "step")
-    return workload.family == "step" or not setting.graph
 
 
 def _processor() -> str:
@@ -72,14 +59,7 @@ def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Workload]]:
             check_writable(path)
         except OSError as error:
             parser.error(str(error))
-
-    chosen = set()
-    for word in options.filters or [""]:
-        matches = {workload for workload in _WORKLOADS if word.lower() in f"{workload.family} {workload.name}"}
-        if not matches:
-            parser.error(f"no workload matches {word!r}; --list shows them")
-        chosen |= matches
-    return options, [workload for workload in _WORKLOADS if workload in chosen]
+    return options, choose(parser, options.filters)
 
 
 def _measure(contest: Contest, options: argparse.Namespace, workloads: list[Workload]) -> Report:
@@ -88,7 +68,7 @@ def _measure(contest: Contest, options: argparse.Namespace, workloads: list[Work
         sys.exit("pydl finds no GPU on this machine; --device cpu measures the CPU.")
     on_gpu = gpu and options.device != "cpu"
     settings = [*([] if options.device == "cuda" else [Setting()]), *(_GPU_SETTINGS if on_gpu else [])]
-    plan = [(workload, setting) for setting in settings for workload in workloads if _applies(workload, setting)]
+    plan = [(workload, setting) for setting in settings for workload in workloads if workload.applies(setting)]
     if not plan:
         sys.exit("The chosen workloads run only on a GPU.")
 

@@ -330,6 +330,13 @@ class Workload:
     def name(self) -> str:
         return f"{self.build.__name__} {'x'.join(map(str, self.sizes))}".strip()
 
+    def applies(self, setting: Setting) -> bool:
+        if self.gpu_only and (setting.device == "cpu" or setting.scale != 1):
+            return False
+        if setting.tf32:
+            return self.family in ("gemm", "conv", "recurrent", "step")
+        return self.family == "step" or not setting.graph
+
 
 UNITS = {
     "gemm": "GFLOP/s",
