@@ -26,7 +26,8 @@ target_include_directories(pydl_options INTERFACE csrc)
 target_compile_options(pydl_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;$<$<BOOL:${PYDL_WERROR}>:-Werror>>")
 
-file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/kernels/*.cpp csrc/autograd/*.cpp csrc/ops/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/kernels/*.cpp csrc/autograd/*.cpp csrc/ops/*.cpp
+  csrc/text/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
 pybind11_add_module(_C ${core_sources} ${binding_sources})
 target_link_libraries(_C PRIVATE pydl_options Threads::Threads)

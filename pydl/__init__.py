@@ -43,6 +43,7 @@ _LAZY_MODULES = (
     "optim",
     "plot",
     "random",
+    "text",
     "utils",
     "vision",
 )
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from pydl import optim as optim
     from pydl import plot as plot
     from pydl import random as random
+    from pydl import text as text
     from pydl import utils as utils
     from pydl import vision as vision
     from pydl.nn.functional import conv1d as conv1d

@@ -60,5 +60,8 @@ void bind_sampling(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_nn(py::module_& module);
 void bind_recurrent(py::module_& module);
+void bind_text(py::module_& module);
+void bind_word2vec(py::module_& module);
+void bind_vectors(py::module_& module);
 
 }  // namespace pydl::python

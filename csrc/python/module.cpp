@@ -80,11 +80,8 @@ PYBIND11_MODULE(_C, module) {
   bind_errors(module);
   create_tensor_type(module);
   add_public(module, "Tensor", module.attr("Tensor"));
-  for (const auto bind :
-       {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange, bind_elementwise,
-        bind_reductions, bind_views, bind_indexing, bind_nn, bind_attention, bind_cuda})
+  for (const auto bind : {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange,
+                          bind_elementwise, bind_reductions, bind_views, bind_indexing, bind_nn, bind_attention,
+                          bind_crf, bind_sampling, bind_recurrent, bind_text, bind_word2vec, bind_vectors, bind_cuda})
     bind(module);
-  bind_crf(module);
-  bind_sampling(module);
-  bind_recurrent(module);
 }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from pydl.cli import demo, image, info
+from pydl.cli import classify, demo, embed, image, info, lm
 
 app = typer.Typer(
     help="Train and use deep-learning models.",
@@ -17,6 +17,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(image.app, name="image")
+app.add_typer(embed.app, name="embed")
+app.add_typer(classify.app, name="classify")
+app.add_typer(lm.app, name="lm")
 app.command()(info.info)
 app.command()(demo.demo)
 

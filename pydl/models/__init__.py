@@ -1,8 +1,40 @@
 """Ready models: `fit`, `predict`, `evaluate`, `save` and `load`."""
 
-from pydl.models.base import Model, NotFittedError
-from pydl.models.image.classifier import ImageClassifier
-from pydl.models.neural import NeuralModel
-from pydl.models.training import DivergenceError
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["DivergenceError", "ImageClassifier", "Model", "NeuralModel", "NotFittedError"]
+# Each name's module, which is imported on first use so that one model does not pay for the others.
+_HOMES = {
+    "CountEmbeddings": "embeddings.counts",
+    "DivergenceError": "training",
+    "Embeddings": "embeddings.table",
+    "ImageClassifier": "image.classifier",
+    "Model": "base",
+    "NeuralModel": "neural",
+    "NotFittedError": "base",
+    "RecurrentLM": "language.recurrent",
+    "TextClassifier": "classify.classifier",
+    "Word2Vec": "embeddings.word2vec",
+}
+
+if TYPE_CHECKING:
+    from pydl.models.base import Model as Model
+    from pydl.models.base import NotFittedError as NotFittedError
+    from pydl.models.classify.classifier import TextClassifier as TextClassifier
+    from pydl.models.embeddings.counts import CountEmbeddings as CountEmbeddings
+    from pydl.models.embeddings.table import Embeddings as Embeddings
+    from pydl.models.embeddings.word2vec import Word2Vec as Word2Vec
+    from pydl.models.image.classifier import ImageClassifier as ImageClassifier
+    from pydl.models.language.recurrent import RecurrentLM as RecurrentLM
+    from pydl.models.neural import NeuralModel as NeuralModel
+    from pydl.models.training import DivergenceError as DivergenceError
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pydl.models' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"pydl.models.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})
