@@ -1,6 +1,7 @@
 // Sizing launches, wide loads, and combining values across threads.
 #pragma once
 
+#include <cstring>
 #include <initializer_list>
 
 #include "core/error.h"
