@@ -1,12 +1,12 @@
 """Pictures of an image classifier's work."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pydl._files import StrPath, atomic_write
+from pydl._files import StrPath
 from pydl.metrics.labels import as_labels
+from pydl.plot.saving import save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +41,4 @@ def predictions(
         text, colour = (str(guess), "black") if guess == true else (f"{guess}, not {true}", "tab:red")
         axes.set_title(text, color=colour, parse_math=False)
         axes.spines[:].set_color(colour)
-    if path is not None:
-        with atomic_write(path) as file:
-            figure.savefig(file, format=Path(path).suffix[1:] or "png")
-    return figure
+    return save(figure, path)

@@ -1,0 +1,64 @@
+"""Word vectors as safetensors: the entry `vectors` (N, D), and the entry `words`, a JSON list in UTF-8."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+
+import pydl
+from pydl import serialization
+from pydl._files import StrPath
+
+_KIND, _VERSION = "Embeddings", 1
+_TRAINERS = ("Word2Vec", "CountEmbeddings")
+_LABEL = [["kind", _KIND], ["version", _VERSION]]
+
+
+def write(path: StrPath, words: list[str], vectors: np.ndarray) -> None:
+    """Write a file that `pydl.load` reads too."""
+    listed = json.dumps(words, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
+    serialization.save({"kind": _KIND, "version": _VERSION, "words": listed, "vectors": vectors}, path)
+
+
+def _map(path: StrPath) -> dict[str, Any] | None:
+    """What `write` saved, with the vectors still on disk. None for any other file, a compressed or damaged one too."""
+    import safetensors
+
+    if not os.path.isfile(path):
+        return None
+    try:
+        # This checks every size and offset against the file.
+        with safetensors.safe_open(path, "np") as file:
+            if json.loads(file.metadata()["pydl"])["value"]["dict"][:2] != _LABEL:
+                return None
+            words = file.get_tensor("words").tobytes()
+        data = np.asarray(np.memmap(path, mode="r"))
+        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        entry = json.loads(data[8:start].tobytes())["vectors"]
+        begin, end = entry["data_offsets"]
+        vectors = data[start + begin : start + end].view(np.float32).reshape(entry["shape"])
+    except (safetensors.SafetensorError, ValueError, TypeError, LookupError):
+        return None
+    return {"kind": _KIND, "version": _VERSION, "words": words, "vectors": vectors} if entry["dtype"] == "F32" else None
+
+
+def read(path: StrPath, mmap: bool) -> tuple[list[str], np.ndarray]:
+    """The words and vectors of a file from `write`, or of a saved model that trains word vectors."""
+    document = (mmap and _map(path)) or serialization.load(path, map_location="cpu")
+    kind = document.get("kind") if isinstance(document, dict) else None
+    if isinstance(kind, str) and kind in _TRAINERS:
+        embeddings = getattr(pydl.models, kind).load(path).embeddings
+        return embeddings.words, embeddings.vectors
+    if not isinstance(kind, str) or kind != _KIND:
+        raise ValueError(f"it holds {f'a model of kind {kind}' if isinstance(kind, str) else 'no word vectors'}")
+    if (version := document.get("version")) != _VERSION:
+        raise ValueError(f"it has format version {version}, and this pydl reads up to {_VERSION}. Upgrade pydl")
+    try:
+        words, vectors = json.loads(document["words"]), document["vectors"]
+        "".join(words)  # the quickest check that all are strings
+        if not isinstance(words, list) or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(words),):
+            raise ValueError(f"{len(words)} words do not fit {vectors.dtype} vectors of shape {vectors.shape}")
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ValueError(f"it is damaged: {error}") from error
+    return words, vectors
