@@ -19,6 +19,11 @@ def _codec(path: StrPath) -> str | None:
     return _CODECS.get(os.path.splitext(path)[1].lower())
 
 
+def format_suffix(path: StrPath) -> str:
+    """The suffix that names the file's format, in lower case: ".csv" for "A.CSV.gz"."""
+    return os.path.splitext(os.path.splitext(path)[0] if _codec(path) else path)[1].lower()
+
+
 def _os_error(code: int, path: StrPath, reason: str | None = None) -> OSError:
     return OSError(code, reason or os.strerror(code), os.fspath(path))
 
@@ -36,7 +41,8 @@ def _descriptor(path: StrPath) -> int | None:
     raise _os_error(errno.ELOOP, path)
 
 
-def _is_stream(path: StrPath) -> bool:
+def is_stream(path: StrPath) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor, and not a file of its own."""
     return _descriptor(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
 
 
@@ -52,7 +58,7 @@ def check_writable(path: StrPath) -> None:
         os.stat(path)  # Raises for a name that is too long or leads through a file.
         if not os.access(path, os.W_OK):
             raise _os_error(errno.EACCES, path, "The file is read-only")
-    if _is_stream(path):
+    if is_stream(path):
         return
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(folder):
@@ -101,7 +107,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     /dev/stdout are written directly. The suffixes .gz, .bz2 and .xz compress, as `open_binary` expects.
     """
     check_writable(path)
-    with (_streaming if _is_stream(path) else _replacing)(path) as file:
+    with (_streaming if is_stream(path) else _replacing)(path) as file:
         if codec := _codec(path):
             with importlib.import_module(codec).open(file, "wb") as compressed:
                 yield compressed

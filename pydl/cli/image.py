@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option, Typer
 
 import pydl
 from pydl.cli import options
-from pydl.cli.output import STANDARD_STREAM, check_output, print_scores, write_table
+from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_table
 
 app = Typer(help="Classify images.", rich_markup_mode=None)
 
@@ -52,9 +52,7 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train on DATA, or on its train split if it has one."""
-    if output == STANDARD_STREAM:
-        raise BadParameter("a model needs a file", param_hint="--output")
-    check_output(output, data, checkpoint)
+    check_model_output(output, data, checkpoint)
     given: dict[str, Any] = {
         "augment": augment,
         "image_size": _integers("--image-size", image_size, "x"),

@@ -20,6 +20,10 @@ Patience = Annotated[int | None, Option(help="Stop after this many epochs withou
 Checkpoint = Annotated[Path | None, Option(help="A file written after each epoch; the same command resumes from it.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 Json = Annotated[bool, Option("--json", help="Print every score as JSON.")]
+Column = Annotated[str | None, Option(help="The column of a CSV or TSV file that holds the text.")]
+Encoding = Annotated[str | None, Option(help="The text's encoding, if it is not UTF-8.")]
+Lowercase = Annotated[bool, Option("--lowercase/--keep-case", help="Whether to put the text in lower case.")]
+Punctuation = Annotated[str, Option(help="keep it in its words, split it off, or drop it.")]
 Proba = Annotated[bool, Option("--proba", help="Add a column with the probability of each class.")]
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from typer import BadParameter
+
 from pydl._files import atomic_write, check_writable
 
 STANDARD_STREAM = Path("-")
@@ -21,6 +23,13 @@ def check_output(output: Path, *inputs: Path | None) -> None:
         check_writable(output)
         if any(source is not None and output.resolve() == source.resolve() for source in inputs):
             raise ValueError(f"the output {output} would replace one of the command's other files")
+
+
+def check_model_output(output: Path, *inputs: Path | None) -> None:
+    """`check_output` for a model, which cannot go to standard output."""
+    if output == STANDARD_STREAM:
+        raise BadParameter("a model needs a file", param_hint="--output")
+    check_output(output, *inputs)
 
 
 def _as_text(cell: Any) -> Any:

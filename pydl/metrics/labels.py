@@ -20,7 +20,7 @@ def as_labels(values: Any) -> list[Label]:
     labels = []
     for row, value in enumerate(values.tolist() if hasattr(values, "tolist") else values):
         label = value.item() if getattr(value, "ndim", None) == 0 else value
-        if _is_missing(label):
+        if is_missing(label):
             raise ValueError(f"the label in row {row} is missing")
         if not isinstance(label, Label):
             raise TypeError(f"a label is a string or a number, but row {row} holds {label!r}")
@@ -28,7 +28,8 @@ def as_labels(values: Any) -> list[Label]:
     return labels
 
 
-def _is_missing(value: object) -> bool:
+def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN, one of pandas' missing values or the empty string."""
     if isinstance(value, Label):
         return value == "" or value != value
     return value is None or type(value).__name__ in ("NAType", "NaTType")

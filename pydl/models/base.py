@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
+import pydl
 from pydl import serialization
 from pydl._files import StrPath
 
@@ -94,7 +95,10 @@ class Model(ABC):
 
     def _saved_options(self) -> dict[str, Any]:
         # Where a model runs is no part of it: a file from a GPU machine loads anywhere.
-        return {name: plain(value) for name, value in self.get_params().items() if name != "device"}
+        options = {name: plain(value) for name, value in self.get_params().items() if name != "device"}
+        if "tokenizer" in options:
+            options["tokenizer"] = pydl.text.tokenizer.saved_tokenizer(options["tokenizer"])
+        return options
 
     def _document(self) -> dict[str, Any]:
         self._check_fitted()
@@ -128,7 +132,10 @@ class Model(ABC):
         """Read a saved model or a checkpoint; no code is run. `options`, such as `device`, replace the saved ones."""
         document = cls._read_document(path)
         try:
-            model = cls(**{**document["options"], **options})
+            options = {**document["options"], **options}
+            if isinstance(options.get("tokenizer"), dict):
+                options["tokenizer"] = pydl.text.as_tokenizer(options["tokenizer"])
+            model = cls(**options)
             model.history = list(document["history"])
             model._restore(document["state"])
         except KeyError as error:
