@@ -1,6 +1,6 @@
 // The habits that let one kernel source build with nvcc and, against tests/emulator, with the host compiler:
-// `launch` in place of <<< >>>, PYDL_SHARED or `dynamic_shared` in place of __shared__, and inline PTX only in
-// ptx.cuh. The emulator defines PYDL_EMULATED and not __CUDACC__ or __CUDA_ARCH__. It has:
+// `launch` in place of <<< >>>, PYDL_SHARED or `dynamic_shared` in place of __shared__, and inline PTX only with
+// a body for the emulator (ptx.cuh). The emulator defines PYDL_EMULATED and not __CUDACC__ or __CUDA_ARCH__. It has:
 //   threadIdx, blockIdx, blockDim, gridDim, warpSize, __launch_bounds__, __grid_constant__, __align__
 //   __syncthreads, __syncthreads_{or,and,count}, __syncwarp, __threadfence, cooperative_groups::this_grid().sync()
 //   __shfl{,_up,_down,_xor}_sync, __{ballot,any,all,match_any}_sync
@@ -13,6 +13,8 @@
 #pragma once
 
 #include <cuda_runtime.h>
+
+#include <type_traits>
 
 #include "core/device.h"
 
@@ -54,20 +56,70 @@ inline void mark_fresh([[maybe_unused]] void* block, [[maybe_unused]] size_t byt
 #endif
 }
 
+// A kernel's parameter that can be read only once the work before it on the stream has finished. On sm_90, a kernel
+// whose parameters are all of this type, or numbers, is started while that work still runs, which hides most of the
+// time that a launch takes. Every thread must call `get`. The kernel must not use __ldg or __restrict__, because such
+// loads can move ahead of the wait.
+template <class T>
+class Awaited {
+ public:
+  Awaited(const T& value) : value_(value) {}
+
+  __device__ __forceinline__ const T& get() const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+    return value_;
+  }
+
+ private:
+  T value_;
+};
+
+template <class T>
+inline constexpr bool kIsAwaited = false;
+template <class T>
+inline constexpr bool kIsAwaited<Awaited<T>> = true;
+
+// The blocks of a launch. From sm_90, each `cluster` neighbours along x run together and can share their memory.
+struct Grid {
+  Grid(dim3 blocks, int cluster = 1) : blocks(blocks), cluster(cluster) {}
+  Grid(int64_t blocks, int cluster = 1) : Grid(dim3(static_cast<unsigned>(blocks)), cluster) {}
+
+  dim3 blocks;
+  int cluster;
+};
+
+struct LaunchShape {
+  Grid grid;
+  dim3 block;
+  size_t shared_bytes;
+  bool cooperative, awaits;
+};
+
+// The part of `launch` that needs no types.
+void start_kernel(const Context& context, const void* kernel, const LaunchShape& shape, const void** arguments);
+
 // Queues `kernel` on the context's stream. With kCooperative all its blocks run at once, and may wait for each other.
 template <bool kCooperative = false, class... Parameters, class... Arguments>
-void launch(const Context& context, void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
+void launch(const Context& context, void (*kernel)(Parameters...), Grid grid, dim3 block, size_t shared_bytes,
             const Arguments&... arguments) {
-  constexpr size_t kSharedWithoutAsking = 48 << 10;
-  if (shared_bytes > kSharedWithoutAsking)
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
-          context.op);
-  cudaLaunchAttribute together{};
-  together.id = cudaLaunchAttributeCooperative;
-  together.val.cooperative = 1;
+#ifdef PYDL_EMULATED
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
+        context.op);
+  cudaLaunchAttribute together{cudaLaunchAttributeCooperative, {kCooperative || grid.cluster > 1}};
   const auto stream = static_cast<cudaStream_t>(context.stream);
-  const cudaLaunchConfig_t config{grid, block, shared_bytes, stream, &together, kCooperative};
+  const cudaLaunchConfig_t config{grid.blocks, block, shared_bytes, stream, &together, 1};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), context.op);
+#else
+  constexpr bool kAwaits =
+      (kIsAwaited<Parameters> || ...) && ((kIsAwaited<Parameters> || std::is_arithmetic_v<Parameters>) && ...);
+  [&](const Parameters&... values) {
+    const void* pointers[] = {&values..., nullptr};
+    start_kernel(context, reinterpret_cast<const void*>(kernel), {grid, block, shared_bytes, kCooperative, kAwaits},
+                 pointers);
+  }(arguments...);
+#endif
 }
 
 }  // namespace pydl::cuda

@@ -37,7 +37,8 @@ inline int power_of_two(int64_t n, int limit) {
 __device__ __forceinline__ int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
 template <class Body>
-__global__ void __launch_bounds__(kThreads) each_kernel(int64_t count, const __grid_constant__ Body body) {
+__global__ void __launch_bounds__(kThreads) each_kernel(int64_t count, const __grid_constant__ Awaited<Body> given) {
+  const Body& body = given.get();
   const int64_t i = thread_index();
   if (i < count) body(i);
 }

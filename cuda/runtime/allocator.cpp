@@ -103,6 +103,7 @@ class Allocator {
     }
     for (Block* block : dropped.kept) recycle(block);
     give_back([&](const Block& block) { return block.pool == pool; });
+    if (!any_capture()) free_counters(device_, pool);
   }
 
   void empty() {

@@ -28,6 +28,8 @@ void release_block(int device, void* data) noexcept;
 // A pool keeps its memory while a graph holds it.
 void hold_pool(int device, PoolId pool);
 void drop_pool(int device, PoolId pool) noexcept;
+// Waits for the device, if the pool has arrival counters.
+void free_counters(int device, PoolId pool);
 // The pool of the graph that this thread is capturing, or 0.
 PoolId capture_pool();
 // Whether any thread is capturing. Memory cannot go back to the driver then: that waits for the device.
