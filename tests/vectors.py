@@ -29,3 +29,9 @@ def grouped_table(groups=3, size=12, dim=16):
 def assert_same(table, words, vectors):
     assert table.words == list(words)
     np.testing.assert_array_equal(table.vectors, np.asarray(vectors, np.float32), strict=True)
+
+
+def topic_sentences(topics, size, count=300):
+    """Each sentence draws on one topic's words. The word t2_5 is the sixth of the third topic."""
+    rng = np.random.default_rng(0)
+    return [" ".join(f"t{row % topics}_{word}" for word in rng.integers(size, size=8)) for row in range(count)]

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,9 @@ import pydl
 from pydl._files import StrPath
 from pydl.models.checks import check_integer
 from pydl.models.embeddings.geometry import unit
+from pydl.text.corpus import as_rows, is_path
+from pydl.text.files import name_of, open_text
+from pydl.text.tables import read_columns
 
 _SCORES_AT_ONCE = 1 << 22
 _FEWEST_QUESTIONS_AT_ONCE = 128  # fewer would not repay the product's pass over the table
@@ -20,10 +22,10 @@ _GUESSES = 5  # gensim looks among so many for a word that is not the question's
 
 def _lines(path: StrPath, encoding: str | None) -> Iterator[tuple[str, str]]:
     """Each line that is neither blank nor a comment, after its place for messages."""
-    with pydl.text.open_text(path, encoding) as file:
+    with open_text(path, encoding) as file:
         for number, line in enumerate(file, 1):
             if line.strip(",;\t \n") and not line.startswith("#"):
-                yield f"{os.fspath(path)}, line {number}", line.strip()
+                yield f"{name_of(path)}, line {number}", line.strip()
 
 
 def _items(rows: Iterable[Any]) -> Iterator[tuple[str, list[Any]]]:
@@ -31,12 +33,9 @@ def _items(rows: Iterable[Any]) -> Iterator[tuple[str, list[Any]]]:
         yield f"row {number}", row.split() if isinstance(row, str) else list(row)
 
 
-def read_analogies(source: StrPath | Iterable[Sequence[str]], encoding: str | None) -> dict[str, list[list[str]]]:
+def read_analogies(source: Any, encoding: str | None) -> dict[str, list[list[str]]]:
     """The questions of each section. In a file, a line that starts with a colon names those after it."""
-    if isinstance(source, str | os.PathLike):
-        rows: Iterable[tuple[str, list[Any]]] = ((place, line.split()) for place, line in _lines(source, encoding))
-    else:
-        rows = _items(source)
+    rows = ((place, line.split()) for place, line in _lines(source, encoding)) if is_path(source) else _items(source)
     sections: dict[str, list[list[str]]] = {}
     name = "all"
     for place, words in rows:
@@ -68,37 +67,31 @@ def _score(cell: Any) -> float | None:
     return score if math.isfinite(score) else None
 
 
-def _select(rows: Iterator[tuple[str, list[Any]]], columns: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
+def _pair_rows(source: Any, columns: Sequence[str] | None, encoding: str | None) -> Iterator[tuple[str, list[Any]]]:
+    if columns is None:
+        return (
+            ((place, _cells(line)) for place, line in _lines(source, encoding)) if is_path(source) else _items(source)
+        )
     if isinstance(columns, str) or len(columns) != 3:
         raise ValueError(f"columns must name the two words' columns and the score's, got {columns!r}")
-    wanted = [name.casefold() for name in columns]
-    headers = ([str(cell).casefold() for cell in cells] for _, cells in rows)
-    header = next((names for names in headers if set(wanted) <= set(names)), None)
-    if header is None:
-        raise ValueError(f"no row of the pairs is a header with the columns {', '.join(columns)}")
-    for place, cells in rows:
-        yield place, [cell for name in wanted for cell in cells[header.index(name) :][:1]]
+    if is_path(source):
+        rows = read_columns(source, columns, encoding=encoding)
+        return ((name_of(source), [cell.strip() for cell in cells]) for cells in rows)
+    return _items(zip(*(as_rows(source, name) for name in columns), strict=True))
 
 
-def read_pairs(
-    source: StrPath | Iterable[Sequence[Any]], columns: Sequence[str] | None, encoding: str | None
-) -> list[tuple[str, str, float]]:
+def read_pairs(source: Any, columns: Sequence[str] | None, encoding: str | None) -> list[tuple[str, str, float]]:
     """Rows of two words and a score. A file may have a title and a header above them."""
-    in_file = isinstance(source, str | os.PathLike)
-    if isinstance(source, str | os.PathLike):
-        rows: Iterator[tuple[str, list[Any]]] = ((place, _cells(line)) for place, line in _lines(source, encoding))
-    else:
-        rows = _items(source)
     pairs: list[tuple[str, str, float]] = []
     refusal = None
-    for place, cells in rows if columns is None else _select(rows, columns):
+    for place, cells in _pair_rows(source, columns, encoding):
         score = _score(cells[2]) if len(cells) == 3 else None
         if score is not None and all(isinstance(word, str) and word for word in cells[:2]):
             pairs.append((cells[0], cells[1], score))
             continue
         hint = "; name three of the columns to use" if len(cells) > 3 else ""
         refusal = ValueError(f"{place}: expected two words and a score, got {cells!r:.100}{hint}")
-        if pairs or not in_file:
+        if pairs or columns or not is_path(source):
             raise refusal
     if refusal and not pairs:
         raise refusal

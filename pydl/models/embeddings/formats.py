@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from typing import BinaryIO
 
@@ -14,7 +15,7 @@ from pydl._C import _format_vectors, _parse_vectors
 from pydl._files import StrPath, atomic_write, open_binary
 
 _BLOCK = 1 << 21
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18})[ \t]+(\d{1,18})\s*")
+_HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})\s*")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NOT_TEXT = re.compile(rb"[^ \n]* [^\n]*[^ -~\s]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -75,13 +76,13 @@ def _count_values(line: bytes) -> int:
 
 def _read_text(binary_file: BinaryIO, limit: int | None, encoding: str | None) -> _Rows:
     # Only a newline ends a row, since other tools leave carriage returns inside words.
-    file = io.TextIOWrapper(binary_file, encoding or "utf-8-sig", "surrogateescape", newline="\n")
+    file = io.TextIOWrapper(binary_file, encoding or "utf-8", "surrogateescape", newline="\n")
 
     def read(size: int = 0) -> bytes:
         return (file.read(size) + file.readline()).encode(errors="surrogateescape")
 
     line = 1
-    while (data := read()).isspace():
+    while (data := read().removeprefix(BOM_UTF8)).isspace():
         line += 1
     if not data:
         raise ValueError("it is empty")
@@ -112,8 +113,7 @@ def _read_text(binary_file: BinaryIO, limit: int | None, encoding: str | None) -
 
 def _read_binary(file: BinaryIO, limit: int | None, encoding: str | None) -> _Rows | None:
     """None if the file is text, which word2vec writes by default whatever the name."""
-    first = file.readline(_BLOCK)
-    header = _HEADER.fullmatch(first)
+    header = _HEADER.fullmatch(file.readline(_BLOCK).removeprefix(BOM_UTF8))
     if header is None:
         return None
     rows = _Rows(int(header[2]), int(header[1]), limit, binary=True)

@@ -48,7 +48,7 @@ def read(path: StrPath, mmap: bool) -> tuple[list[str], np.ndarray]:
     document = (mmap and _map(path)) or serialization.load(path, map_location="cpu")
     kind = document.get("kind") if isinstance(document, dict) else None
     if isinstance(kind, str) and kind in _TRAINERS:
-        embeddings = getattr(pydl.models, kind).load(path).embeddings
+        embeddings = getattr(pydl.models, kind).load(path, tokenizer=None).embeddings
         return embeddings.words, embeddings.vectors
     if not isinstance(kind, str) or kind != _KIND:
         raise ValueError(f"it holds {f'a model of kind {kind}' if isinstance(kind, str) else 'no word vectors'}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from pydl._C import Tensor, _nearest_vectors, _sketch_vectors
-from pydl._files import StrPath
+from pydl._files import StrPath, format_suffix
 from pydl.models.checks import check_integer
 from pydl.models.embeddings import analysis, evaluation, formats, mapped
 from pydl.models.embeddings.geometry import unit
@@ -30,16 +30,18 @@ class UnknownWordError(KeyError, ValueError):
     __str__ = ValueError.__str__  # KeyError's would put the message in quotes
 
 
-def file_format(path: StrPath, binary: bool | None = None, default: str | None = None) -> str:
-    """ "binary", "text" or "safetensors": what `binary` says, or else the suffix before any .gz, .bz2 or .xz."""
-    if binary is not None:
-        return "binary" if binary else "text"
-    stem, suffix = os.path.splitext(os.fspath(path).lower())
-    if suffix in (".gz", ".bz2", ".xz"):
-        suffix = os.path.splitext(stem)[1]
-    if (found := _SUFFIXES.get(suffix, default)) is None:
+def _format(path: StrPath, binary: bool | None) -> str | None:
+    return _SUFFIXES.get(format_suffix(path)) if binary is None else "binary" if binary else "text"
+
+
+def output_format(path: StrPath, binary: bool | None = None, header: bool = True) -> str:
+    """The format in which `Embeddings.save` would write. It raises if these arguments choose none."""
+    kind = _format(path, binary)
+    if kind is None:
         raise ValueError(f"the name {os.fspath(path)} chooses no format; end it with one of {', '.join(_SUFFIXES)}")
-    return found
+    if not header and kind != "text":
+        raise ValueError(f"only text files can do without a header, and {os.fspath(path)} would be {kind}")
+    return kind
 
 
 def _as_array(values: Any) -> np.ndarray:
@@ -297,9 +299,7 @@ class Embeddings:
 
         `header=False` gives GloVe's text. `binary` chooses between word2vec's formats whatever the name.
         """
-        kind = file_format(path, binary)
-        if not header and kind != "text":
-            raise ValueError(f"only text files can do without a header, and {os.fspath(path)} would be {kind}")
+        kind = output_format(path, binary, header)
         if kind == "safetensors":
             mapped.write(path, self._words, self._vectors)
         else:
@@ -320,7 +320,7 @@ class Embeddings:
         A .safetensors file is mapped into memory; `mmap=False` reads it whole and verifies its checksum.
         """
         check_integer("limit", limit)
-        kind, name = file_format(path, binary, "text"), os.fspath(path)
+        kind, name = _format(path, binary), os.fspath(path)
         try:
             if kind == "safetensors":
                 words, vectors = mapped.read(path, mmap)
