@@ -18,6 +18,7 @@
 #include "kernels/sampling.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
+#include "kernels/word2vec.h"
 
 namespace pydl {
 
@@ -42,7 +43,7 @@ using RealKernels =
                 CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
                 LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward,
-                Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward>;
+                Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords, TrainBags>;
 
 // Kernels that are told their types.
 using GenericKernels = KernelTable<Copy, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,
