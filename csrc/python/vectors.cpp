@@ -18,29 +18,29 @@ std::span<const T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<size_t>(array.size())};
 }
 
-text::VectorTable table_of(const Array<float>& vectors) {
+cpu::VectorTable table_of(const Array<float>& vectors) {
   PYDL_CHECK(Value, vectors.ndim() == 2, "the vectors must be a matrix");
   return {vectors.data(), vectors.shape(0), vectors.shape(1)};
 }
 
 Tuple<Array<int8_t>, Array<float>> sketch(const Array<float>& vectors) {
-  const text::VectorTable table = table_of(vectors);
-  Array<int8_t> codes({table.rows, text::sketch_width(table.dim)});
+  const cpu::VectorTable table = table_of(vectors);
+  Array<int8_t> codes({table.rows, cpu::sketch_width(table.dim)});
   Array<float> scales({table.rows, int64_t{2}});
-  text::sketch_rows(table, codes.mutable_data(), reinterpret_cast<text::RowScale*>(scales.mutable_data()));
+  cpu::sketch_rows(table, codes.mutable_data(), reinterpret_cast<cpu::RowScale*>(scales.mutable_data()));
   return py::make_tuple(codes, scales);
 }
 
 std::vector<std::pair<int64_t, float>> nearest(const Array<float>& vectors, const Array<int8_t>& codes,
                                                const Array<float>& scales, const Array<double>& query, int64_t count) {
-  const text::VectorTable table = table_of(vectors);
+  const cpu::VectorTable table = table_of(vectors);
   PYDL_CHECK(Value,
-             query.size() == table.dim && codes.size() >= table.rows * text::sketch_width(table.dim) &&
+             query.size() == table.dim && codes.size() >= table.rows * cpu::sketch_width(table.dim) &&
                  scales.size() >= 2 * table.rows,
              "the query and the sketch must fit the vectors");
-  const auto* rows = reinterpret_cast<const text::RowScale*>(scales.data());
+  const auto* rows = reinterpret_cast<const cpu::RowScale*>(scales.data());
   std::vector<std::pair<int64_t, float>> found;
-  for (const auto [row, cosine] : text::nearest_rows(table, codes.data(), rows, query.data(), count))
+  for (const auto [row, cosine] : cpu::nearest_rows(table, codes.data(), rows, query.data(), count))
     found.emplace_back(row, cosine);
   return found;
 }

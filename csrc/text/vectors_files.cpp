@@ -127,7 +127,7 @@ VectorRows parse_binary_rows(string_view data, int64_t dim, int64_t most) {
   return parsed;
 }
 
-std::vector<std::string> format_rows(const VectorTable& table) {
+std::vector<std::string> format_rows(const cpu::VectorTable& table) {
   std::vector<std::string> lines(table.rows, std::string(table.dim * (kLongestNumber + 2) + 1, ' '));
   parallel_for(table.rows, 40.0 * table.rows * table.dim, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {

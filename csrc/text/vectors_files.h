@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/vectors_search.h"
+#include "cpu/generic/nearest.h"
 
 namespace pydl::text {
 
@@ -23,6 +23,6 @@ VectorRows parse_text_rows(std::string_view data, int64_t dim, int64_t most, int
 VectorRows parse_binary_rows(std::string_view data, int64_t dim, int64_t most);
 
 // Each row as " 0.5 -1.0\n", with the fewest digits that give the same floats again.
-std::vector<std::string> format_rows(const VectorTable& table);
+std::vector<std::string> format_rows(const cpu::VectorTable& table);
 
 }  // namespace pydl::text

@@ -111,7 +111,8 @@ def words(
     axes.add_collection(
         LineCollection(np.stack([labelled, ends], axis=1)[far], colors="0.65", linewidths=0.5, zorder=0)
     )
-    axes.scatter(dots[:, 0], dots[:, 1], s=(1.8 * labels.DOT_RADIUS) ** 2, c=colours, linewidths=0)
+    widths = np.where(np.arange(len(dots)) < len(texts), 1.8, 0.8) * labels.DOT_RADIUS
+    axes.scatter(dots[:, 0], dots[:, 1], s=widths**2, c=colours, linewidths=0)
 
     height = page[1] + (_TITLE_HEIGHT if title else 0)
     figure.set_size_inches(page[0] / 72, height / 72)

@@ -19,7 +19,7 @@ _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})\s*")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NOT_TEXT = re.compile(rb"[^ \n]* [^\n]*[^ -~\s]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_UNWRITABLE = re.compile("[ \t\n\ud800-\udfff]|^\ufeff|^$")
+_UNWRITABLE = re.compile("[ \t\n]|^\ufeff|^$")
 _LOOKALIKES = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself. Run `git lfs pull`",
     b"\xba\x16\x4f\x2f": "it is a fastText model. Load the .vec file that comes with it",
@@ -167,7 +167,7 @@ def write(path: StrPath, words: Sequence[str], vectors: np.ndarray, binary: bool
     if (word := next(filter(_UNWRITABLE.search, words), None)) is not None:
         raise ValueError(
             f"cannot save {os.fspath(path)}: the word {word!r} would not be read back from this format, whose words "
-            "are UTF-8 between spaces. Save as .safetensors, or change the word, such as with _ for a space"
+            "lie between spaces. Save as .safetensors, or change the word, such as with _ for a space"
         )
     step = _BLOCK // vectors.shape[1] // 8 + 1
     with atomic_write(path) as file:

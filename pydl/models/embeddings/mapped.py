@@ -1,4 +1,4 @@
-"""Word vectors as safetensors: the entry `vectors` (N, D), and the entry `words`, a JSON list in UTF-8."""
+"""Word vectors as safetensors: the entry `vectors` (N, D), and a vocabulary's arrays under `words`."""
 
 import json
 import os
@@ -9,16 +9,16 @@ import numpy as np
 import pydl
 from pydl import serialization
 from pydl._files import StrPath
+from pydl.text import Vocabulary
 
 _KIND, _VERSION = "Embeddings", 1
 _TRAINERS = ("Word2Vec", "CountEmbeddings")
 _LABEL = [["kind", _KIND], ["version", _VERSION]]
 
 
-def write(path: StrPath, words: list[str], vectors: np.ndarray) -> None:
+def write(path: StrPath, words: Vocabulary, vectors: np.ndarray) -> None:
     """Write a file that `pydl.load` reads too."""
-    listed = json.dumps(words, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
-    serialization.save({"kind": _KIND, "version": _VERSION, "words": listed, "vectors": vectors}, path)
+    serialization.save({"kind": _KIND, "version": _VERSION, "words": words.state(), "vectors": vectors}, path)
 
 
 def _map(path: StrPath) -> dict[str, Any] | None:
@@ -32,7 +32,7 @@ def _map(path: StrPath) -> dict[str, Any] | None:
         with safetensors.safe_open(path, "np") as file:
             if json.loads(file.metadata()["pydl"])["value"]["dict"][:2] != _LABEL:
                 return None
-            words = file.get_tensor("words").tobytes()
+            words = {name: file.get_tensor(f"words.{name}") for name in Vocabulary().state()}
         data = np.asarray(np.memmap(path, mode="r"))
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")
         entry = json.loads(data[8:start].tobytes())["vectors"]
@@ -43,22 +43,21 @@ def _map(path: StrPath) -> dict[str, Any] | None:
     return {"kind": _KIND, "version": _VERSION, "words": words, "vectors": vectors} if entry["dtype"] == "F32" else None
 
 
-def read(path: StrPath, mmap: bool) -> tuple[list[str], np.ndarray]:
+def read(path: StrPath, mmap: bool) -> tuple[Vocabulary, np.ndarray]:
     """The words and vectors of a file from `write`, or of a saved model that trains word vectors."""
     document = (mmap and _map(path)) or serialization.load(path, map_location="cpu")
     kind = document.get("kind") if isinstance(document, dict) else None
     if isinstance(kind, str) and kind in _TRAINERS:
         embeddings = getattr(pydl.models, kind).load(path, tokenizer=None).embeddings
-        return embeddings.words, embeddings.vectors
+        return Vocabulary(embeddings.words), embeddings.vectors
     if not isinstance(kind, str) or kind != _KIND:
         raise ValueError(f"it holds {f'a model of kind {kind}' if isinstance(kind, str) else 'no word vectors'}")
     if (version := document.get("version")) != _VERSION:
         raise ValueError(f"it has format version {version}, and this pydl reads up to {_VERSION}. Upgrade pydl")
     try:
-        words, vectors = json.loads(document["words"]), document["vectors"]
-        "".join(words)  # the quickest check that all are strings
-        if not isinstance(words, list) or vectors.dtype != np.float32 or vectors.shape[:-1] != (len(words),):
+        words, vectors = Vocabulary.from_state(document["words"]), document["vectors"]
+        if vectors.dtype != np.float32 or vectors.shape[:-1] != (len(words),):
             raise ValueError(f"{len(words)} words do not fit {vectors.dtype} vectors of shape {vectors.shape}")
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"it is damaged: {error}") from error
     return words, vectors

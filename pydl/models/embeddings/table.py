@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -14,6 +15,7 @@ from pydl._files import StrPath, format_suffix
 from pydl.models.checks import check_integer
 from pydl.models.embeddings import analysis, evaluation, formats, mapped
 from pydl.models.embeddings.geometry import unit
+from pydl.text import Vocabulary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,9 +50,9 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values)
 
 
-def _check_finite(words: Sequence[str], finite: np.ndarray) -> None:
+def _check_finite(words: Vocabulary, finite: np.ndarray) -> None:
     if not finite.all():
-        raise ValueError(f"the vector of {words[int(finite.argmin())]!r} has a NaN, an infinity or too large a value")
+        raise ValueError(f"the vector of {words.words[finite.argmin()]!r} has a NaN, an infinity or too large a value")
 
 
 def _finite_rows(vectors: np.ndarray) -> np.ndarray:
@@ -58,6 +60,16 @@ def _finite_rows(vectors: np.ndarray) -> np.ndarray:
     if np.isfinite([vectors.min(initial=0), vectors.max(initial=0)]).all():
         return np.ones(len(vectors), bool)
     return np.isfinite(vectors).all(axis=1)
+
+
+def _without_repeats(words: list[str], vectors: np.ndarray, name: str) -> tuple[Vocabulary, np.ndarray]:
+    with suppress(ValueError):
+        return Vocabulary(words), vectors
+    first: dict[str, int] = {}
+    repeated = [word for row, word in enumerate(words) if first.setdefault(word, row) != row]
+    message = f"{len(repeated)} of its rows repeat a word, such as {repeated[0]!r}; each keeps its first vector"
+    warnings.warn(f"{name}: {message}", stacklevel=3)
+    return Vocabulary(first), vectors[list(first.values())]
 
 
 class Embeddings:
@@ -69,33 +81,18 @@ class Embeddings:
     def __init__(self, words: Iterable[str], vectors: Any) -> None:
         if isinstance(words, str | set | frozenset):
             raise TypeError(f"words must be a list in the order of the vectors, not a {type(words).__name__}")
-        words = list(words)
-        for row, word in enumerate(words):
-            if not isinstance(word, str):
-                raise TypeError(f"words must be strings, but word {row} is {word!r}")
+        words = words if isinstance(words, Vocabulary) else Vocabulary(words)
         with np.errstate(over="ignore"):
             vectors = _as_array(vectors).astype(np.float32, order="C", casting="same_kind")
         if vectors.ndim != 2 or len(vectors) != len(words) or not vectors.shape[1]:
             raise ValueError(f"{len(words)} words need vectors of shape ({len(words)}, dim), not {vectors.shape}")
         _check_finite(words, _finite_rows(vectors))
-        if repeated := self._adopt(list(map(str, words)), vectors):
-            raise ValueError(f"the word {repeated[0]!r} is listed more than once")
-
-    def _adopt(self, words: list[str], vectors: np.ndarray) -> list[str]:
-        """Take over both without a copy. Gives the words that came again, which keep their first vector."""
         self._words, self._vectors = words, vectors
-        self._rows = dict(zip(words, range(len(words)), strict=True))
-        if len(self._rows) == len(words):
-            return []
-        first: dict[str, int] = {}
-        repeated = [word for row, word in enumerate(words) if first.setdefault(word, row) != row]
-        self._adopt(list(first), vectors[list(first.values())])
-        return repeated
 
-    @property
+    @cached_property
     def words(self) -> list[str]:
         """The words, in the order of `vectors`."""
-        return self._words
+        return list(self._words)  # its own list, so that sorting it harms nothing
 
     @property
     def vectors(self) -> np.ndarray:
@@ -116,7 +113,7 @@ class Embeddings:
         return iter(self._words)
 
     def __contains__(self, word: object) -> bool:
-        return word in self._rows
+        return word in self._words
 
     def __repr__(self) -> str:
         return f"Embeddings({len(self)} words, dim={self.dim})"
@@ -125,11 +122,11 @@ class Embeddings:
         """The row of `word` in `vectors`."""
         if not isinstance(word, str):
             raise TypeError(f"a word must be a string, not {word!r}")
-        if word not in self._rows:
+        if word not in self._words:
             spellings = (word.strip(), word.lower(), word.title(), word.upper(), "_".join(word.split()))
-            hint = next((f", but {other!r} is" for other in spellings if other in self._rows), "")
+            hint = next((f", but {other!r} is" for other in spellings if other in self._words), "")
             raise UnknownWordError(f"the word {word!r} is not in the vocabulary{hint}")
-        return self._rows[word]
+        return self._words[word]
 
     def __getitem__(self, words: str | Iterable[str]) -> np.ndarray:
         """A copy of a word's vector (D,), or of several words' vectors (N, D)."""
@@ -194,7 +191,8 @@ class Embeddings:
         given = {word for word, _, _ in terms if word is not None}
         count = len(self) if topn is None else min(topn + len(given), len(self))
         nearest = _nearest_vectors(self._vectors[:restrict_vocab], *self._sketch, query, count)
-        return [(self._words[row], cosine) for row, cosine in nearest if self._words[row] not in given][:topn]
+        found = zip(self._words.take([row for row, _ in nearest]), nearest, strict=True)
+        return [(word, cosine) for word, (_, cosine) in found if word not in given][:topn]
 
     def analogy(
         self, a: str, b: str, c: str, topn: int = 10, *, restrict_vocab: int | None = None
@@ -210,7 +208,7 @@ class Embeddings:
             words = list(dict.fromkeys(words))
             return words, unit(self[words])
         check_integer("words", words)
-        return self._words[:words], unit(self._vectors[:words])
+        return self._words.words[:words], unit(self._vectors[:words])
 
     def cluster(self, k: int, words: int | Iterable[str] | None = None, *, seed: int = 0) -> dict[str, int]:
         """Each word's class, from 0 to k - 1, by k-means on the unit vectors. It needs the `analysis` extra.
@@ -259,7 +257,7 @@ class Embeddings:
         Gives `accuracy`, `correct`, `questions`, `skipped` (those with a word outside the first `restrict_vocab`), and
         the same for each of the file's `sections`.
         """
-        judge = evaluation.Judge(self._words, self._vectors, restrict_vocab, case_insensitive)
+        judge = evaluation.Judge(self._words.words, self._vectors, restrict_vocab, case_insensitive)
         return judge.analogies(evaluation.read_analogies(questions, encoding))
 
     def evaluate_similarity(
@@ -275,7 +273,7 @@ class Embeddings:
 
         `columns` names those three in a file that has more.
         """
-        judge = evaluation.Judge(self._words, self._vectors, restrict_vocab, case_insensitive)
+        judge = evaluation.Judge(self._words.words, self._vectors, restrict_vocab, case_insensitive)
         return judge.similarity(evaluation.read_pairs(pairs, columns, encoding))
 
     def evaluate(self, analogies: Any = None, similarity: Any = None, **options: Any) -> dict[str, Any]:
@@ -303,7 +301,7 @@ class Embeddings:
         if kind == "safetensors":
             mapped.write(path, self._words, self._vectors)
         else:
-            formats.write(path, self._words, self._vectors, kind == "binary", header)
+            formats.write(path, self._words.words, self._vectors, kind == "binary", header)
 
     @classmethod
     def load(
@@ -324,16 +322,15 @@ class Embeddings:
         try:
             if kind == "safetensors":
                 words, vectors = mapped.read(path, mmap)
-                words, vectors = words[:limit], vectors[:limit]
+                if limit is not None and limit < len(words):
+                    words, vectors = words.take(np.arange(limit)), vectors[:limit]
             else:
-                words, vectors = formats.read(path, kind == "binary", limit, encoding)
+                words, vectors = _without_repeats(*formats.read(path, kind == "binary", limit, encoding), name)
                 _check_finite(words, _finite_rows(vectors))
         except (ValueError, LookupError) as error:
             if str(error).startswith((f"cannot load {name}", name + " is")):
                 raise
             raise ValueError(f"cannot load {name}: {error}") from None
         table = cls.__new__(cls)
-        if repeated := table._adopt(words, vectors):
-            message = f"{len(repeated)} of its rows repeat a word, such as {repeated[0]!r}; each keeps its first vector"
-            warnings.warn(f"{name}: {message}", stacklevel=2)
+        table._words, table._vectors = words, vectors
         return table

@@ -104,7 +104,7 @@ def test_the_last_fields_are_the_vector(header, load):
     assert_same(load(header + "".join(f"{word} 0.5 2\n" for word in words)), words, [[0.5, 2]] * 6)
 
 
-@pytest.mark.parametrize("word", ["new york", "a\nb", "a\t", "", "\ufeffa", "\udc80"])
+@pytest.mark.parametrize("word", ["new york", "a\nb", "a\t", "", "\ufeffa"])
 def test_a_word_that_would_not_come_back_is_refused_and_the_old_file_stays(word, tmp_path):
     table = Embeddings([word, "b"], np.eye(2))
     for name in ("v.txt", "v.bin"):
@@ -227,7 +227,7 @@ def test_safetensors_is_mapped_and_outlives_its_file(tmp_path):
         ({"kind": "ImageClassifier"}, "a model of kind ImageClassifier"),
         ({"kind": None}, "no word vectors"),
         ({"version": 2}, "format version 2"),
-        ({"words": b'["a"]'}, "1 words do not fit"),
+        ({"vectors": np.ones((3, 2), np.float32)}, "2 words do not fit"),
         ({"words": b"[1, 2]"}, "damaged"),
         ({"vectors": np.eye(2)}, "float64"),
     ],

@@ -53,10 +53,10 @@ def test_nothing_outside_can_change_the_vectors(device):
         (["a", "b"], [[1.0]], r"2 words need vectors of shape \(2, dim\), not \(1, 1\)"),
         (["a", "b"], [1.0, 2.0], "shape"),
         (["a"], [[]], "shape"),
-        (["a", "a"], [[1], [2]], "'a' is listed more than once"),
+        (["a", "a"], [[1], [2]], "'a' is in the vocabulary twice"),
         (["a", "b"], [[1], [np.nan]], "'b' has a NaN"),
         (["a", "b"], [[1e60], [1]], "'a' has"),
-        (["a", None], [[1], [2]], "word 1 is None"),
+        (["a", None], [[1], [2]], "must be a string, got None"),
         ("ab", [[1], [2]], "not a str"),
         ({"a", "b"}, [[1], [2]], "not a set"),
     ],
@@ -101,7 +101,7 @@ def test_analogy_and_similarity_are_gensims():
 def test_the_search_is_exact(dim, spread, threads):
     rng = np.random.default_rng(dim)
     vectors = rng.standard_normal(dim) + spread * rng.standard_t(2, (4000, dim))
-    table = Embeddings(map(str, range(4000)), vectors * 10.0 ** rng.integers(-30, 30, (4000, 1)))
+    table = Embeddings(map(str, range(4000)), vectors * 10.0 ** rng.integers(-40, 30, (4000, 1)))
     units = table.vectors.astype(np.float64)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
     for query in (*units[:3], *rng.standard_normal((3, dim))):

@@ -8,14 +8,14 @@
 
 #include "core/compiler.h"
 
-namespace pydl::text {
+namespace pydl::cpu {
 
 struct VectorTable {
   const float* values;  // [rows, dim]
   int64_t rows, dim;
 };
 
-// A row's unit vector is `step` times its codes, plus a vector of length `error`.
+// A row's unit vector is `step` times its codes, plus a vector no longer than `error`.
 struct RowScale {
   float step, error;
 };
@@ -35,4 +35,4 @@ struct Neighbour {
 std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* codes, const RowScale* scales,
                                     const double* query, int64_t count);
 
-}  // namespace pydl::text
+}  // namespace pydl::cpu

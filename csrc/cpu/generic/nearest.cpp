@@ -1,16 +1,20 @@
-#include "text/vectors_search.h"
+#include "cpu/generic/nearest.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "core/thread_pool.h"
 
-namespace pydl::text {
+namespace pydl::cpu {
 namespace {
 
-constexpr double kLargestCode = 127;
-constexpr float kRoundingSlack = 1e-5f;  // covers the float arithmetic of a bound
+constexpr float kLargestCode = 127;
+constexpr int kFineBits = 8;                // kept below a code's last bit, to measure what rounding loses
+constexpr int64_t kWidestSketch = 1 << 16;  // keeps the sums of squares within 32 bits
+constexpr float kRoundingSlack = 1e-5f;     // covers the float arithmetic of a bound
 constexpr int kChains = 8;
 
 // The sum of term(0) ... term(count - 1), in independent chains so that it vectorises.
@@ -26,35 +30,42 @@ double sum_of(int64_t count, const Term& term) {
   return sum;
 }
 
-// In double, where the square of any float neither overflows nor vanishes.
-double inverse_length(const float* row, int64_t dim) {
-  const double squares = sum_of(dim, [&](int64_t i) { return double{row[i]} * row[i]; });
-  return squares == 0 ? 0 : 1 / std::sqrt(squares);
+// As integers, the magnitudes of floats keep their order, and infinities and NaNs come last.
+float largest_magnitude(const float* row, int64_t dim) {
+  int32_t largest = 0;
+  for (int64_t i = 0; i < dim; ++i) {
+    int32_t bits;
+    std::memcpy(&bits, row + i, sizeof bits);
+    bits &= 0x7fffffff;
+    largest = bits > largest ? bits : largest;
+  }
+  return std::bit_cast<float>(largest);
 }
 
-// Rounds x * factor to whole numbers, and returns the length of what that changes.
-template <class Value, class Code>
-double quantise(const Value* x, int64_t dim, double factor, Code* codes) {
-  return std::sqrt(sum_of(dim, [&](int64_t i) {
-    const double scaled = x[i] * factor;
-    const Code code = static_cast<Code>(scaled + std::copysign(0.5, scaled));
-    codes[i] = code;
-    return (scaled - code) * (scaled - code);
-  }));
-}
-
-RowScale sketch_row(const float* row, int64_t dim, int8_t* codes) {
+RowScale sketch_row(const float* __restrict row, int64_t dim, int8_t* __restrict codes) {
   std::fill_n(codes, sketch_width(dim), 0);
-  float largest = 0;
-  bool finite = true;
-  for (int64_t i = 0; i < dim; ++i) largest = std::max(largest, std::abs(row[i])), finite &= std::isfinite(row[i]);
-  if (!finite) return {0, std::numeric_limits<float>::quiet_NaN()};
+  const float largest = largest_magnitude(row, dim);
+  if (!std::isfinite(largest)) return {0, std::numeric_limits<float>::quiet_NaN()};
   if (largest == 0) return {0, 0};
-  const double step = largest * inverse_length(row, dim) / kLargestCode;
-  return {static_cast<float>(step), static_cast<float>(step * quantise(row, dim, kLargestCode / largest, codes))};
+  const float factor = kLargestCode * (1 << kFineBits) / largest;
+  if (!std::isfinite(factor) || dim > kWidestSketch) return {0, 1};
+  int32_t code_squares = 0, lost_squares = 0;
+  for (int64_t i = 0; i < dim; ++i) {
+    const int16_t fine = static_cast<int32_t>(row[i] * factor);
+    const int16_t code = static_cast<int16_t>(fine + (1 << (kFineBits - 1))) >> kFineBits;
+    const int16_t lost = fine - (code << kFineBits);
+    codes[i] = static_cast<int8_t>(code);
+    code_squares += code * code;
+    lost_squares += lost * lost;
+  }
+  // Cutting to `fine` moved each value by just over one at most.
+  const float length = std::sqrt(code_squares),
+              moved = (std::sqrt(lost_squares) + 1.01 * std::sqrt(dim)) / (1 << kFineBits);
+  // By the Dunkl-Williams inequality, the directions of x and y are at most 2 |x - y| / (|x| + |y|) apart.
+  return {1 / length, 2 * moved / (length + std::max(length - moved, 0.f))};
 }
 
-// Every instruction set multiplies and adds 16-bit pairs at once, and a width in whole vectors lets the compiler.
+// Even the baseline instruction sets multiply and add 16-bit pairs at once, fast enough to keep up with memory.
 int32_t product(const int8_t* codes, const int16_t* query, int64_t dim) {
   int32_t sum = 0;
   for (int64_t i = 0, width = sketch_width(dim); i < width; ++i) sum += int16_t{codes[i]} * query[i];
@@ -84,15 +95,17 @@ class alignas(64) Leaders {
   std::vector<Neighbour> rows_;
 };
 
+// In double, where the square of any float neither overflows nor vanishes.
 __attribute__((noinline)) float cosine(const float* row, const double* query, int64_t dim) {
   const double dot = sum_of(dim, [&](int64_t i) { return row[i] * query[i]; });
-  return static_cast<float>(dot * inverse_length(row, dim));
+  const double squares = sum_of(dim, [&](int64_t i) { return double{row[i]} * row[i]; });
+  return squares == 0 ? 0 : static_cast<float>(dot / std::sqrt(squares));
 }
 
 }  // namespace
 
 void sketch_rows(const VectorTable& table, int8_t* codes, RowScale* scales) {
-  parallel_for(table.rows, 2.0 * table.rows * table.dim, [&](int64_t begin, int64_t end) {
+  parallel_for(table.rows, 0.5 * table.rows * table.dim, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row)
       scales[row] = sketch_row(table.values + row * table.dim, table.dim, codes + row * sketch_width(table.dim));
   });
@@ -106,7 +119,8 @@ std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* code
   // A row's codes are at most 127 * sqrt(dim) long, so with this factor no product leaves 32 bits.
   const double factor = std::min(32000.0, (1 << 22) / std::sqrt(dim));
   std::vector<int16_t> query_codes(width);
-  const float query_step = 1 / factor, query_error = quantise(query, dim, factor, query_codes.data()) / factor;
+  for (int64_t i = 0; i < dim; ++i) query_codes[i] = static_cast<int16_t>(std::lround(query[i] * factor));
+  const float query_step = 1 / factor, query_error = std::sqrt(dim) / 2 / factor;
 
   const Nanoseconds cost = table.rows * (1 + width / 32.0);
   const int64_t parts = parts_for(table.rows, cost);
@@ -117,7 +131,7 @@ std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* code
     for (int64_t row = table.rows * part / parts, end = table.rows * (part + 1) / parts; row < end; ++row) {
       const auto [step, error] = scales[row];
       const float estimate = step * query_step * product(codes + row * width, query_codes.data(), dim);
-      const float doubt = error + (1 + error) * query_error + kRoundingSlack;
+      const float doubt = error + query_error + kRoundingSlack;
       if (estimate + doubt >= best.bar()) best.offer({row, cosine(table.values + row * dim, query, dim)});
     }
   });
@@ -129,4 +143,4 @@ std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* code
   return found;
 }
 
-}  // namespace pydl::text
+}  // namespace pydl::cpu
