@@ -1,0 +1,79 @@
+"""Training in which one kernel takes many steps of gradient descent on two tables, without the tape or an optimiser."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from pydl import _C, Tensor, nn
+from pydl.models.base import Record
+from pydl.models.training import Batch, Task, Trainer
+
+
+class FusedTask(Task):
+    """Its batches are long and of about equal size, and its rate falls linearly to zero."""
+
+    untrained_loss: float  # the yardstick of divergence, for which the first batch is too long
+    tables: list[Tensor]
+
+    @abstractmethod
+    def layers(self) -> tuple[nn.Embedding | nn.EmbeddingBag, nn.Linear]:
+        """The input and output layers, whose weights (rows, dim) are trained."""
+
+    @abstractmethod
+    def descend(self, batch: Batch, first_lr: float, last_lr: float) -> Tensor:
+        """Train `tables` on a batch. Gives (2,): the sum of the losses, and their number."""
+
+    def loss(self, *tensors: Tensor) -> Tensor:
+        total, count = self.descend(Batch(tensors, 0), 0, 0)
+        return total / count
+
+    def schedule(self, done: float) -> float:
+        return 1 - done
+
+    @contextmanager
+    def padded(self) -> Iterator[None]:
+        """The kernels' rows are whole cache lines. In this block the weights are views of such `tables`."""
+        weights = [layer.weight for layer in self.layers()]
+        dim = weights[0].shape[1]
+        self.tables = []
+        for weight in weights:
+            table = weight.new_empty(len(weight), _C._padded_width(dim))
+            table[:, :dim], table[:, dim:] = weight.detach(), 0
+            weight.data = table[:, :dim]
+            self.tables.append(table)
+        yield
+        del self.tables, table
+        for weight in weights:
+            weight.data = weight.detach().contiguous()
+
+
+class FusedTrainer(Trainer):
+    """Runs a `FusedTask`, inside its `padded` block."""
+
+    task: FusedTask
+
+    def _descents(self, rng: np.random.Generator) -> Iterator[tuple[list[float], float]]:
+        """The totals and the last rate of each batch. While a GPU trains on one, the host prepares the next."""
+        task, steps = self.task, self.task.epochs * self.task.steps_per_epoch
+        totals, lr = None, task.lr
+        for step, batch in enumerate(task.batches(rng), len(self.records) * task.steps_per_epoch):
+            if totals is not None:
+                yield totals.tolist(), lr
+            first_lr, lr = (task.lr * task.schedule(done / steps) for done in (step, step + 1))
+            totals = task.descend(batch, first_lr, lr)
+        if totals is not None:
+            yield totals.tolist(), lr
+
+    def _train_epoch(self, epoch: int, rng: np.random.Generator) -> Record:
+        self._check_loss(self.task.untrained_loss, epoch)
+        total, count, record = 0.0, 0.0, {}
+        for (loss, size), lr in self._descents(rng):
+            self._check_loss(loss / max(1, size), epoch)
+            total, count = total + loss, count + size
+            record = {"loss": total / max(1, count), "lr": lr}
+            self.progress.advance(1, epoch, record["loss"])
+        # The input rows can be too many to scan after each epoch, and they cannot run away without the output layer.
+        self._check_weights(epoch, self.task.layers()[1])
+        return record
