@@ -6,9 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def check_integer(name: str, value: Any, least: int = 1) -> None:
-    """Passes None, which asks for the default, and whole numbers from `least` up."""
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
+def check_integer(name: str, value: Any, least: int = 1, *, optional: bool = True) -> None:
+    """Passes whole numbers from `least` up, and if the option is `optional` None, which asks for the default."""
+    if value is None and optional:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
 
 

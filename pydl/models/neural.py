@@ -15,7 +15,7 @@ from pydl._files import StrPath, check_writable
 from pydl.models.base import Model, Record
 from pydl.models.checks import check_integer, check_number
 from pydl.models.progress import describe
-from pydl.models.seeding import Stream, seeded
+from pydl.models.seeding import Stream, chosen_seed, seeded
 from pydl.models.training import Task, Trainer, copy_weights
 
 Callback: TypeAlias = Callable[[Any, Record], object]
@@ -28,6 +28,14 @@ class RunOptions(TypedDict, total=False):
     checkpoint: StrPath | None
     patience: int | None
     verbose: bool | None
+
+
+def as_callbacks(given: Callback | Sequence[Callback] | None) -> list[Callback]:
+    """The argument `callbacks` as a list."""
+    callbacks = [given] if callable(given) else list(given or [])
+    if not all(map(callable, callbacks)):
+        raise TypeError(f"callbacks must be functions of (model, record), got {callbacks!r}")
+    return callbacks
 
 
 def _digest(parts: Iterable[Any]) -> str:
@@ -90,7 +98,7 @@ class NeuralModel(Model):
         try:
             with self._all_or_nothing():
                 self.history = list(self.history) if further else []
-                yield int(np.random.default_rng().integers(2**63) if self.seed is None else self.seed)
+                yield chosen_seed(self.seed)
         except BaseException:
             if weights is not None:
                 self._network.load_state_dict(weights)
@@ -116,10 +124,7 @@ class NeuralModel(Model):
 
     def _train(self, task: Task, seed: int, *, validated: bool, **run: Unpack[RunOptions]) -> None:
         """Run `task`, which trains this model's network."""
-        checkpoint, patience, callbacks = run.get("checkpoint"), run.get("patience"), run.get("callbacks") or []
-        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-        if not all(map(callable, callbacks)):
-            raise TypeError(f"callbacks must be functions of (model, record), got {callbacks!r}")
+        checkpoint, patience, callbacks = run.get("checkpoint"), run.get("patience"), as_callbacks(run.get("callbacks"))
         if patience is not None and not validated:
             raise ValueError("patience needs validation data; pass valid")
 

@@ -18,6 +18,11 @@ class Stream(IntEnum):
     EPOCH = 2
 
 
+def chosen_seed(seed: int | None) -> int:
+    """The option `seed`, where None asks for a new one."""
+    return int(np.random.default_rng().integers(2**63) if seed is None else seed)
+
+
 @contextmanager
 def seeded(
     seed: int, stream: Stream, index: int = 0, device: str | pydl.device = "cpu"

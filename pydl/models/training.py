@@ -21,7 +21,6 @@ _STEPS_PER_READ = 32
 # Normalisation layers can keep a wrecked run finite for long, so sheer size counts as divergence too.
 _MOST_LOSS_GROWTH = 100
 _LARGEST_WEIGHT = 1e8
-_WARM_UP = 0.2
 
 
 class DivergenceError(FloatingPointError, ValueError, RuntimeError):
@@ -44,6 +43,7 @@ class Task(ABC):
     lr: float
     weight_decay: float = 0
     clip: float | None = None
+    warm_up: float = 0.2
 
     @abstractmethod
     def batches(self, rng: np.random.Generator) -> Iterable[Batch]:
@@ -76,7 +76,7 @@ class Task(ABC):
 
     def schedule(self, done: float) -> float:
         """The share of `lr` to use when `done` of the run is over: one linear rise, and a fall to zero."""
-        return min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        return min(done / self.warm_up, (1 - done) / (1 - self.warm_up))
 
     def finish_epoch(self, steps: int, rng: np.random.Generator) -> None:  # noqa: B027
         """Called before validation, when the run has taken `steps` steps."""

@@ -1,0 +1,1 @@
+"""Language models: n-gram, recurrent, and mixtures of them."""
