@@ -7,6 +7,9 @@
 #include "python/cuda.h"
 
 namespace pydl::python {
+
+void bind_ngram(py::module_& module);
+
 namespace {
 
 py::handle error_types[static_cast<int>(ErrorKind::NotImplemented) + 1];
@@ -80,8 +83,9 @@ PYBIND11_MODULE(_C, module) {
   bind_errors(module);
   create_tensor_type(module);
   add_public(module, "Tensor", module.attr("Tensor"));
-  for (const auto bind : {bind_types, bind_settings, bind_autograd, bind_tensor, bind_creation, bind_exchange,
-                          bind_elementwise, bind_reductions, bind_views, bind_indexing, bind_nn, bind_attention,
-                          bind_crf, bind_sampling, bind_recurrent, bind_text, bind_word2vec, bind_vectors, bind_cuda})
+  for (const auto bind :
+       {bind_types,      bind_settings, bind_autograd, bind_tensor,   bind_creation,  bind_exchange, bind_elementwise,
+        bind_reductions, bind_views,    bind_indexing, bind_nn,       bind_attention, bind_crf,      bind_sampling,
+        bind_recurrent,  bind_text,     bind_ngram,    bind_word2vec, bind_vectors,   bind_cuda})
     bind(module);
 }

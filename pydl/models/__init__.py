@@ -9,7 +9,9 @@ _HOMES = {
     "DivergenceError": "training",
     "Embeddings": "embeddings.table",
     "ImageClassifier": "image.classifier",
+    "InterpolatedLM": "language.mixture",
     "Model": "base",
+    "NGramLM": "language.ngram",
     "NeuralModel": "neural",
     "NotFittedError": "base",
     "RecurrentLM": "language.recurrent",
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from pydl.models.embeddings.table import Embeddings as Embeddings
     from pydl.models.embeddings.word2vec import Word2Vec as Word2Vec
     from pydl.models.image.classifier import ImageClassifier as ImageClassifier
+    from pydl.models.language.mixture import InterpolatedLM as InterpolatedLM
+    from pydl.models.language.ngram import NGramLM as NGramLM
     from pydl.models.language.recurrent import RecurrentLM as RecurrentLM
     from pydl.models.neural import NeuralModel as NeuralModel
     from pydl.models.training import DivergenceError as DivergenceError
