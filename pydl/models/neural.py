@@ -122,14 +122,22 @@ class NeuralModel(Model):
         held[order[picked]] = True
         return held
 
-    def _train(self, task: Task, seed: int, *, validated: bool, **run: Unpack[RunOptions]) -> None:
+    def _train(
+        self,
+        task: Task,
+        seed: int,
+        *,
+        validated: bool,
+        trainer_type: type[Trainer] = Trainer,
+        **run: Unpack[RunOptions],
+    ) -> None:
         """Run `task`, which trains this model's network."""
         checkpoint, patience, callbacks = run.get("checkpoint"), run.get("patience"), as_callbacks(run.get("callbacks"))
         if patience is not None and not validated:
             raise ValueError("patience needs validation data; pass valid")
 
         self._fitted = True
-        trainer = Trainer(task, seed, self.device, earlier_epochs=len(self.history))
+        trainer = trainer_type(task, seed, self.device, earlier_epochs=len(self.history))
         if checkpoint is not None:
             identity = self._identity(task, seed, patience)
             if os.path.exists(checkpoint):

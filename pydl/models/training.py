@@ -158,7 +158,7 @@ class Trainer:
         self._optimizer.zero_grad()
         task.finish_epoch(step, rng)
         task.network.eval()
-        self._check_weights(epoch)
+        self._check_weights(epoch, task.network)
         return {"loss": total / count, "lr": lr}
 
     def _diverged(self, epoch: int, symptom: str) -> DivergenceError:
@@ -172,8 +172,8 @@ class Trainer:
         if not math.isfinite(loss) or loss > self._loss_limit:
             raise self._diverged(epoch, f"the loss reached {loss:.3g}")
 
-    def _check_weights(self, epoch: int) -> None:
-        for name, tensor in self.task.network.state_dict(keep_vars=True).items():
+    def _check_weights(self, epoch: int, network: nn.Module) -> None:
+        for name, tensor in network.state_dict(keep_vars=True).items():
             if tensor.is_floating_point() and tensor.numel():
                 largest = float(tensor.detach().abs().amax())
                 # Buffers may rightly hold infinities, as masks do.
