@@ -1,5 +1,6 @@
 // Elementwise kernels. They are bound by memory, so the op is chosen inside the kernel by a branch that all threads
-// take alike, and a handful of kernels serve every op and type.
+// take alike, and a handful of kernels serve every op and type. Only the ops of common training steps have kernels of
+// their own, which start sooner because they are short.
 #include "cuda/fault.cuh"
 #include "cuda/loop.cuh"
 
@@ -18,64 +19,71 @@ __device__ __forceinline__ auto choose(Enum value, const F& f) {
   }
 }
 
+template <int kWidth>
 struct MapFormula {
-  Pack<4> a, b;
+  Pack<kWidth> a, b;
   float p, q;
 
   template <MapOp op>
-  __device__ __forceinline__ Pack<4> apply() const {
-    Pack<4> result;
+  __device__ __forceinline__ Pack<kWidth> apply() const {
+    Pack<kWidth> result;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) result[i] = formula::map<op>(a[i], b[i], p, q);
+    for (int i = 0; i < kWidth; ++i) result[i] = formula::map<op>(a[i], b[i], p, q);
     return result;
   }
 };
+
+// One copy of all the formulas serves all of a thread's points.
+template <int kWidth>
+__device__ __attribute__((noinline)) Pack<kWidth> apply_any(MapOp op, MapFormula<kWidth> inputs) {
+  return choose(op, inputs);
+}
 
 struct MapInput {
   Input<float> values;
   bool repeats;  // along axis 0
 
-  __device__ __forceinline__ Pack<4> four(int64_t at) const {
-    return repeats ? Pack<4>::all(values[at]) : Pack<4>::load(values.data, at);
+  template <int kWidth>
+  __device__ __forceinline__ Pack<kWidth> load(int64_t at) const {
+    return kWidth == 1 || repeats ? Pack<kWidth>::all(values[at]) : Pack<kWidth>::load(values.data, at);
   }
 };
 
-struct MapArguments {
+constexpr MapOp kAnyOp = MapOp::Count;
+
+template <MapOp kOp, int kWidth>
+struct MapBody {
+  static constexpr int kOperands = 3, kPoints = kWidth == 1 ? 4 : 2;
   MapOp op;
   float p, q;
-  bool wide;
-  int64_t count;
-  float* out;
+  void* out;
   MapInput a, b;
-  Walk<3> walk;
+
+  __device__ MapFormula<kWidth> load(const Offsets<3>& at) const {
+    return {a.load<kWidth>(at.of[1]), is_binary(kOp) ? b.load<kWidth>(at.of[2]) : Pack<kWidth>{}, p, q};
+  }
+  __device__ void store(int64_t at, const MapFormula<kWidth>& inputs) const {
+    if constexpr (kOp == kAnyOp)
+      apply_any(op, inputs).store(out, at);
+    else
+      inputs.template apply<kOp>().store(out, at);
+  }
 };
 
-// Each thread computes four points: neighbours if `wide`, and otherwise ones a block apart.
-__global__ void __launch_bounds__(kThreads, kResidentBlocks) map_kernel(const __grid_constant__ MapArguments m) {
-  const int64_t first = int64_t{blockIdx.x} * (4 * kThreads) + (m.wide ? 4 : 1) * threadIdx.x;
-  if (first >= m.count) return;
-  MapFormula inputs{Pack<4>::all(1), Pack<4>::all(1), m.p, m.q};
-  int64_t out[4] = {};
-  if (m.wide) {
-    const Offsets<3> at = m.walk(first);
-    out[0] = at.of[0];
-    inputs.a = m.a.four(at.of[1]);
-    inputs.b = m.b.four(at.of[2]);
-  } else {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (first + i * kThreads >= m.count) break;
-      const Offsets<3> at = m.walk(first + i * kThreads);
-      out[i] = at.of[0];
-      inputs.a[i] = m.a.values[at.of[1]];
-      inputs.b[i] = m.b.values[at.of[2]];
-    }
-  }
-  const Pack<4> result = choose(m.op, inputs);
-  if (m.wide) return result.store(m.out, out[0]);
-#pragma unroll
-  for (int i = 0; i < 4; ++i)
-    if (first + i * kThreads < m.count) m.out[out[i]] = result[i];
+template <int kWidth, MapOp kOp, MapOp... kOthers>
+void launch_map_among(const Context& context, const Map& map, const Loop& loop, MapInput a, MapInput b) {
+  if constexpr (sizeof...(kOthers) > 0)
+    if (map.op != kOp) return launch_map_among<kWidth, kOthers...>(context, map, loop, a, b);
+  launch_loop(
+      context, loop,
+      MapBody<kOp, kWidth>{map.op, static_cast<float>(map.p), static_cast<float>(map.q), loop.operands[0].data, a, b});
+}
+
+template <int kWidth>
+void launch_map(const Context& context, const Map& map, const Loop& loop, MapInput a, MapInput b) {
+  using Op = MapOp;
+  launch_map_among<kWidth, Op::Add, Op::Mul, Op::Div, Op::Relu, Op::ReluGrad, Op::Tanh, Op::TanhGrad, Op::Sigmoid,
+                   Op::SigmoidGrad, kAnyOp>(context, map, loop, a, b);
 }
 
 // Operand 2, or a constant where the op has one input.
@@ -168,9 +176,7 @@ void Backend::run(const Context& context, const Map& map) {
     return MapInput{{operand, DType::Float32}, repeats};
   };
   const MapInput a = input(loop.operands[1]), b = input(second_input(loop, is_binary(map.op)));
-  launch(context, map_kernel, blocks_for(context, loop.count, 4 * kThreads), kThreads, 0,
-         MapArguments{map.op, static_cast<float>(map.p), static_cast<float>(map.q), wide, loop.count,
-                      static_cast<float*>(loop.operands[0].data), a, b, Walk<3>(loop)});
+  wide ? launch_map<4>(context, map, packed(loop, 4), a, b) : launch_map<1>(context, map, loop, a, b);
 }
 
 template <>

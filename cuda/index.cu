@@ -35,6 +35,51 @@ struct TakeBody {
   __device__ void store(int64_t at, Word value) const { out[at] = value; }
 };
 
+// Four neighbours that share their offset, which may or may not keep them aligned.
+struct TakeFour {
+  static constexpr int kOperands = 3, kPoints = 2;
+  uint32_t* out;
+  const uint32_t* source;
+  const int64_t* offsets;
+
+  __device__ uint4 load(const Offsets<3>& at) const {
+    const int64_t offset = offsets[at.of[2]];
+    const uint32_t* from = source + at.of[1] + offset;
+    return offset % 4 ? uint4{from[0], from[1], from[2], from[3]} : *reinterpret_cast<const uint4*>(from);
+  }
+  __device__ void store(int64_t at, uint4 values) const { *reinterpret_cast<uint4*>(out + at) = values; }
+};
+
+struct AddFour {
+  static constexpr int kOperands = 3, kPoints = 2;
+  struct Entry {
+    int64_t offset;
+    float4 values;
+  };
+  float* target;
+  const float* values;
+  const int64_t* offsets;
+
+  __device__ Entry load(const Offsets<3>& at) const {
+    return {offsets[at.of[2]], *reinterpret_cast<const float4*>(values + at.of[1])};
+  }
+  __device__ void store(int64_t at, const Entry& entry) const {
+    float* to = target + at + entry.offset;
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+    if (entry.offset % 4 == 0) return void(atomicAdd(reinterpret_cast<float4*>(to), entry.values));
+#endif
+    atomicAdd(to, entry.values.x), atomicAdd(to + 1, entry.values.y);
+    atomicAdd(to + 2, entry.values.z), atomicAdd(to + 3, entry.values.w);
+  }
+};
+
+// Whether Take or Put moves rows of words, as an embedding does, that can go four at a time.
+bool moves_fours(const Loop& loop, DType dtype) {
+  const Operand* operands = loop.operands;
+  return item_size(dtype) == 4 && loop.sizes[0] % 4 == 0 && operands[2].strides[0] == 0 && operands[1].data &&
+         is_wide(loop, operands[0], 4) && is_wide(loop, operands[1], 4);
+}
+
 // There are no atomics on bytes, so this swaps the word around the byte.
 __device__ void add_atomically(uint8_t* target, uint8_t value, DType dtype) {
   if (!value) return;
@@ -114,6 +159,11 @@ void Backend::run(const Context& context, const IndexOffsets& index) {
 template <>
 void Backend::run(const Context& context, const Take& take) {
   const Operand* operands = take.loop.operands;
+  if (moves_fours(take.loop, take.dtype))
+    return launch_loop(
+        context, packed(take.loop, 4),
+        TakeFour{static_cast<uint32_t*>(operands[0].data), static_cast<const uint32_t*>(operands[1].data),
+                 static_cast<const int64_t*>(operands[2].data)});
   with_word(take.dtype, [&](auto zero) {
     using Word = decltype(zero);
     launch_loop(context, take.loop,
@@ -125,6 +175,12 @@ void Backend::run(const Context& context, const Take& take) {
 template <>
 void Backend::run(const Context& context, const Put& put) {
   const Operand* operands = put.loop.operands;
+  // Without an atomic on four floats, neighbouring threads should add to neighbouring elements.
+  if (put.accumulate && put.dtype == DType::Float32 && properties(context.device.index).architecture == 90 &&
+      moves_fours(put.loop, put.dtype))
+    return launch_loop(context, packed(put.loop, 4),
+                       AddFour{static_cast<float*>(operands[0].data), static_cast<const float*>(operands[1].data),
+                               static_cast<const int64_t*>(operands[2].data)});
   with_word(put.dtype, [&](auto zero) {
     using Word = decltype(zero);
     launch_loop(context, put.loop,

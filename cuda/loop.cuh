@@ -2,6 +2,7 @@
 // loads before it stores any: that keeps enough bytes in flight to fill the memory bus.
 #pragma once
 
+#include <cstdlib>
 #include <cstring>
 
 #include "cuda/divisor.cuh"
@@ -16,35 +17,77 @@ struct Offsets {
   int64_t of[N];
 };
 
+// The emulator's limit is low, so that its tests cut loops too.
+#ifdef PYDL_EMULATED
+inline constexpr int64_t kPieceLimit = 1 << 17;
+#else
+inline constexpr int64_t kPieceLimit = 1 << 30;
+#endif
+
+inline int64_t stride_of(const Loop& loop, int operand, int axis) {
+  return operand < loop.operand_count ? loop.operands[operand].strides[axis] : 0;
+}
+
+// It counts in 32 bits from `origin`, so the loop must be a piece that for_pieces gives.
 template <int N>
 class Walk {
  public:
-  explicit Walk(const Loop& loop) : last_(loop.ndim - 1) {
+  Walk(const Loop& loop, const Offsets<N>& origin) : origin_(origin), last_(loop.ndim - 1) {
     for (int d = 0; d <= last_; ++d) {
-      sizes_[d] = WideDivisor(loop.sizes[d]);
-      for (int n = 0; n < N; ++n)
-        strides_[d][n] = n < loop.operand_count && loop.operands[n].data ? loop.operands[n].strides[d] : 0;
+      if (d < last_) axes_[d].size = Divisor(loop.sizes[d]);
+      for (int n = 0; n < N; ++n) axes_[d].strides[n] = static_cast<int>(stride_of(loop, n, d));
     }
   }
 
-  __device__ __forceinline__ Offsets<N> operator()(int64_t point) const {
-    Offsets<N> at{};
+  __device__ __forceinline__ Offsets<N> operator()(int point) const {
+    int within[N] = {};
 #pragma unroll 1
-    for (int d = 0; d < last_; ++d) advance(at, d, sizes_[d].peel(point));
-    advance(at, last_, point);
+    for (int d = 0; d < last_; ++d) {
+      const int rest = axes_[d].size.divide(point), steps = point - rest * axes_[d].size.value;
+#pragma unroll
+      for (int n = 0; n < N; ++n) within[n] += steps * axes_[d].strides[n];
+      point = rest;
+    }
+    Offsets<N> at;
+#pragma unroll
+    for (int n = 0; n < N; ++n) at.of[n] = origin_.of[n] + (within[n] + point * axes_[last_].strides[n]);
     return at;
   }
 
  private:
-  __device__ __forceinline__ void advance(Offsets<N>& at, int d, int64_t steps) const {
-#pragma unroll
-    for (int n = 0; n < N; ++n) at.of[n] += steps * strides_[d][n];
-  }
+  struct Axis {
+    Divisor size;
+    int strides[N];
+  };
 
+  Offsets<N> origin_;
   int last_;
-  WideDivisor sizes_[kMaxDims] = {};
-  int64_t strides_[kMaxDims][N] = {};
+  Axis axes_[kMaxDims] = {};
 };
+
+// Calls f(piece, origin) for pieces of the loop whose points and offsets from their origin fit 31 bits with room to
+// spare. Nearly every loop is one such piece.
+template <int N, class F>
+void for_pieces(const Loop& loop, const F& f, Offsets<N> origin = {}) {
+  int64_t reach = 0, longest = 0;
+  int axis = 0;
+  for (int d = 0; d < loop.ndim; ++d) {
+    int64_t step = 1;
+    for (int n = 0; n < N; ++n) step = greater(step, std::abs(stride_of(loop, n, d)));
+    const int64_t length = (loop.sizes[d] - 1) * step;
+    reach += length;
+    if (length > longest) longest = length, axis = d;
+  }
+  if (greater(reach, loop.count) < kPieceLimit) return f(loop, origin);
+  const int64_t half = loop.sizes[axis] / 2;
+  Loop piece = loop;
+  for (const int64_t size : {half, loop.sizes[axis] - half}) {
+    piece.sizes[axis] = size;
+    piece.count = loop.count / loop.sizes[axis] * size;
+    for_pieces(piece, f, origin);
+    for (int n = 0; n < N; ++n) origin.of[n] += size * stride_of(loop, n, axis);
+  }
+}
 
 // An input that is moved as it is: an array of `Word`, or a constant of `type` repeated to fill one.
 template <class Word>
@@ -81,29 +124,53 @@ struct TypedInput {
   T constant;
 };
 
+enum class Order { Forwards, Backwards };
+
+template <class Body>
+struct LoopJob {
+  int count;
+  Order order;
+  Body body;
+  Walk<Body::kOperands> walk;
+};
+
 // A body has kOperands, kPoints (for each thread), `Value load(Offsets)` and `store(int64_t out, Value)`.
 template <class Body>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    loop_kernel(int64_t count, const __grid_constant__ Walk<Body::kOperands> walk, const __grid_constant__ Body body) {
-  const int64_t first = int64_t{blockIdx.x} * (kThreads * Body::kPoints) + threadIdx.x;
-  decltype(body.load(walk(0))) values[Body::kPoints] = {};
+    loop_kernel(const __grid_constant__ Awaited<LoopJob<Body>> given) {
+  const LoopJob<Body>& job = given.get();
+  const int block = job.order == Order::Forwards ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+  const int first = block * (kThreads * Body::kPoints) + threadIdx.x;
+  decltype(job.body.load(job.walk(0))) values[Body::kPoints] = {};
   int64_t out[Body::kPoints] = {};
 #pragma unroll
   for (int i = 0; i < Body::kPoints; ++i) {
-    if (first + i * kThreads >= count) break;
-    const auto at = walk(first + i * kThreads);
+    if (first + i * kThreads >= job.count) break;
+    const auto at = job.walk(first + i * kThreads);
     out[i] = at.of[0];
-    values[i] = body.load(at);
+    values[i] = job.body.load(at);
   }
 #pragma unroll
-  for (int i = 0; i < Body::kPoints; ++i)
-    if (first + i * kThreads < count) body.store(out[i], values[i]);
+  for (int i = 0; i < Body::kPoints; ++i) {
+    if (first + i * kThreads >= job.count) break;
+    job.body.store(out[i], values[i]);
+  }
 }
 
 template <class Body>
-void launch_loop(const Context& context, const Loop& loop, const Body& body) {
-  launch(context, loop_kernel<Body>, blocks_for(context, loop.count, kThreads * Body::kPoints), kThreads, 0, loop.count,
-         Walk<Body::kOperands>(loop), body);
+void launch_loop(const Context& context, const Loop& loop, const Body& body, Order order = Order::Forwards) {
+  for_pieces<Body::kOperands>(loop, [&](const Loop& piece, const Offsets<Body::kOperands>& origin) {
+    launch(context, loop_kernel<Body>, ceil_div(piece.count, kThreads * Body::kPoints), kThreads, 0,
+           LoopJob<Body>{static_cast<int>(piece.count), order, body, {piece, origin}});
+  });
+}
+
+// The loop over the first of each `width` neighbours along axis 0.
+inline Loop packed(Loop loop, int64_t width) {
+  loop.count /= width;
+  loop.sizes[0] /= width;
+  for (int n = 0; n < loop.operand_count; ++n) loop.operands[n].strides[0] *= width;
+  return loop;
 }
 
 // Whether `operand` can be read or written 16 bytes, which are `group` elements, at a time.

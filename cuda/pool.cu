@@ -1,8 +1,12 @@
 // Pooling. A thread makes a few neighbouring channels of one pixel of the result. Backward gathers from the windows
-// that cover its pixel, so it needs neither atomics nor a zeroed result.
+// that cover its pixel, so it needs neither atomics nor a zeroed result. These kernels take any window;
+// the common ones are in pool_small.cuh.
 #include "cuda/divisor.cuh"
+#include "cuda/pool_small.cuh"
 #include "cuda/threads.cuh"
+#include "kernels/elementwise.h"
 #include "kernels/pool.h"
+#include "kernels/reduce.h"
 #include "kernels/window.h"
 
 namespace pydl::cuda {
@@ -178,20 +182,59 @@ void launch_pool(const Context& context, const Contract& pool, bool backward,
   });
 }
 
+// The divisor that all windows have, or 0 if they may differ.
+int64_t common_divisor(const AvgPool& pool) {
+  const PoolShape& shape = pool.shape;
+  const auto at = [&](int64_t row, int64_t column) {
+    return formula::pool_divisor(pool, formula::pool_taps(shape.rows, shape.adaptive, row),
+                                 formula::pool_taps(shape.columns, shape.adaptive, column));
+  };
+  const int64_t first = at(0, 0), windows = shape.rows.output * shape.columns.output;
+  const bool whole = !shape.adaptive && first == shape.rows.kernel * shape.columns.kernel &&
+                     first == at(shape.rows.output - 1, shape.columns.output - 1);
+  return whole || pool.divisor || windows == 1 ? first : 0;
+}
+
+// One window over the whole image: a reduction, and backward a broadcast.
+void average_all(const Context& context, const AvgPool& pool) {
+  const int64_t batch = pool.shape.batch, channels = pool.shape.channels;
+  const int64_t pixels = pool.shape.rows.input * pool.shape.columns.input;
+  const auto divisor = static_cast<double>(common_divisor(pool));
+  if (!pool.backward)
+    return Backend::run(context, Reduce{ReduceOp::Sum, pool.from, pool.to, {batch, pixels, channels}, divisor});
+  void* dy = const_cast<void*>(pool.from);
+  const Operand by{nullptr, {}, Scalar(divisor)};
+  const Loop planes{2, 3, batch * pixels, {pixels, batch}, {{pool.to, {1, pixels}, {}}, {dy, {0, 1}, {}}, by}};
+  const Loop images{3,
+                    3,
+                    batch * pixels * channels,
+                    {channels, pixels, batch},
+                    {{pool.to, {1, channels, pixels * channels}, {}}, {dy, {1, 0, channels}, {}}, by}};
+  Backend::run(context, Map{MapOp::Div, 0, 0, channels == 1 ? planes : images});
+}
+
 }  // namespace
 
 template <>
 void Backend::run(const Context& context, const MaxPool& pool) {
+  if (!pool.where && has_small_windows(pool.shape))
+    return launch_small_pool<SmallForward, true>(context, pool.shape, false, pool.x, pool.y, pool.taps);
   launch_pool<MaxForward>(context, pool, false, {pool.x, pool.y, pool.where});
 }
 
 template <>
 void Backend::run(const Context& context, const MaxPoolBackward& pool) {
+  if (pool.taps) return launch_small_pool<SmallBackward, true>(context, pool.shape, true, pool.dy, pool.dx, pool.taps);
   launch_pool<MaxBackward>(context, pool, true, {pool.dy, pool.where, pool.dx});
 }
 
 template <>
 void Backend::run(const Context& context, const AvgPool& pool) {
+  if (has_one_window(pool.shape)) return average_all(context, pool);
+  if (const int64_t divisor = has_small_windows(pool.shape) ? common_divisor(pool) : 0) {
+    const auto start = pool.backward ? launch_small_pool<SmallBackward, false> : launch_small_pool<SmallForward, false>;
+    return start(context, pool.shape, pool.backward, pool.from, pool.to, nullptr, divisor);
+  }
   if (pool.backward)
     launch_pool<AverageBackward>(context, pool, true, {pool.from, pool.to});
   else

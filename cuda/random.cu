@@ -1,23 +1,13 @@
-// Random numbers. A thread takes one Philox counter, whose four words are the elements 16 apart that
-// kernels/random.h assigns to it, so each half of a warp writes neighbouring elements.
+// Random numbers. The four words of a Philox counter are elements 16 apart (kernels/random.h), so a thread takes four
+// neighbouring counters and makes four packs of results. The last block to have read the generator's state moves it on.
+#include "cuda/arrival.cuh"
 #include "cuda/threads.cuh"
 #include "kernels/random.h"
 
 namespace pydl::cuda {
 namespace {
 
-// Fills `units` with numbers in [0, 1), and returns the element of the first.
-__device__ __forceinline__ int64_t draw_units(const RandomState& ticket, int64_t i, float (&units)[4]) {
-  const uint64_t counter = ticket.offset + i;
-  uint32_t words[4] = {static_cast<uint32_t>(counter), static_cast<uint32_t>(counter >> 32), 0, 0};
-  formula::philox(words, ticket.seed);
-#pragma unroll
-  for (int w = 0; w < 4; ++w)
-    units[w] = static_cast<float>(words[w] >> formula::kUnitShift) * static_cast<float>(formula::kUnitScale);
-  return i / kRandomLanes * kRandomBlock + i % kRandomLanes;
-}
-
-int64_t counters_for(int64_t count) { return ceil_div(count, kRandomBlock) * kRandomLanes; }
+constexpr int kPerThread = 16;
 
 struct TicketBody {
   RandomTicket r;
@@ -29,19 +19,15 @@ struct TicketBody {
 };
 
 struct RandomBody {
-  Random r;
+  Distribution distribution;
+  float a, b;
 
-  __device__ void operator()(int64_t i) const {
-    float values[4];
-    const int64_t first = draw_units(*r.ticket, i, values);
-    const auto a = static_cast<float>(r.a), b = static_cast<float>(r.b);
-    if (r.distribution == Distribution::Uniform)
-      formula::draw<Distribution::Uniform>(values, a, b);
+  // Turns the numbers in [0, 1) of one counter into its results.
+  __device__ void operator()(float (&units)[4], const float (&)[4]) const {
+    if (distribution == Distribution::Uniform)
+      formula::draw<Distribution::Uniform>(units, a, b);
     else
-      formula::draw<Distribution::Normal>(values, a, b);
-#pragma unroll
-    for (int w = 0; w < 4; ++w)
-      if (first + w * kRandomLanes < r.count) static_cast<float*>(r.out)[first + w * kRandomLanes] = values[w];
+      formula::draw<Distribution::Normal>(units, a, b);
   }
 };
 
@@ -52,23 +38,75 @@ struct IntegersBody {
 };
 
 struct DropoutBody {
-  const RandomState* ticket;
-  const float* x;
-  float* y;
-  int64_t count;
   float p, scale;
 
-  __device__ void operator()(int64_t i) const {
-    float units[4], values[4];
-    const int64_t first = draw_units(*ticket, i, units);
+  __device__ void operator()(float (&units)[4], const float (&x)[4]) const {
 #pragma unroll
-    for (int w = 0; w < 4; ++w) values[w] = first + w * kRandomLanes < count ? x[first + w * kRandomLanes] : 0;
-#pragma unroll
-    for (int w = 0; w < 4; ++w)
-      if (first + w * kRandomLanes < count)
-        y[first + w * kRandomLanes] = formula::dropout(values[w], units[w], p, scale);
+    for (int w = 0; w < 4; ++w) units[w] = formula::dropout(x[w], units[w], p, scale);
   }
 };
+
+template <class Body>
+struct Draw {
+  RandomSource source;
+  unsigned* arrivals;
+  const float* x;  // may be null
+  float* out;
+  int64_t count;
+  bool aligned;
+  Body body;
+};
+
+template <class Body>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    draw_kernel(const __grid_constant__ Awaited<Draw<Body>> given) {
+  const Draw<Body>& job = given.get();
+  const int64_t counter = 4 * thread_index(), first = counter / kRandomLanes * kRandomBlock + counter % kRandomLanes;
+  const bool whole = job.aligned && first + 3 * kRandomLanes + 4 <= job.count;
+  const auto each_element = [&](auto f) {
+#pragma unroll
+    for (int i = 0; i < kPerThread; ++i)
+      if (const int64_t at = first + i / 4 * kRandomLanes + i % 4; at < job.count) f(i / 4, i % 4, at);
+  };
+  Pack<4> values[4] = {};
+  if (job.x && whole) {
+#pragma unroll
+    for (int w = 0; w < 4; ++w) values[w] = Pack<4>::load(job.x, first + w * kRandomLanes);
+  } else if (job.x) {
+    each_element([&](int w, int j, int64_t at) { values[w][j] = job.x[at]; });
+  }
+  PYDL_SHARED(state, RandomState);
+  if (threadIdx.x == 0) state = job.source.start();
+  __syncthreads();  // all threads read it
+  const bool advances = threadIdx.x == 0 && job.source.state && arrives_last(job.arrivals, gridDim.x);
+#pragma unroll
+  for (int j = 0; j < 4; ++j) {
+    const uint64_t own = state.offset + counter + j;
+    uint32_t words[4] = {static_cast<uint32_t>(own), static_cast<uint32_t>(own >> 32), 0, 0};
+    formula::philox(words, state.seed);
+    float units[4];
+#pragma unroll
+    for (int w = 0; w < 4; ++w)
+      units[w] = static_cast<float>(words[w] >> formula::kUnitShift) * static_cast<float>(formula::kUnitScale);
+    job.body(units, {values[0][j], values[1][j], values[2][j], values[3][j]});
+#pragma unroll
+    for (int w = 0; w < 4; ++w) values[w][j] = units[w];
+  }
+  if (whole) {
+#pragma unroll
+    for (int w = 0; w < 4; ++w) values[w].store(job.out, first + w * kRandomLanes);
+  } else {
+    each_element([&](int w, int j, int64_t at) { job.out[at] = values[w][j]; });
+  }
+  if (advances) job.source.advance(state, job.count);
+}
+
+template <class Body>
+void draw(const Context& context, const RandomSource& source, const void* x, void* out, int64_t count, Body body) {
+  launch(context, draw_kernel<Body>, blocks_for(context, count, kPerThread * kThreads), kThreads, 0,
+         Draw<Body>{source, source.state ? arrival_counters(context) : nullptr, static_cast<const float*>(x),
+                    static_cast<float*>(out), count, is_aligned(x) && is_aligned(out), body});
+}
 
 }  // namespace
 
@@ -79,7 +117,8 @@ void Backend::run(const Context& context, const RandomTicket& r) {
 
 template <>
 void Backend::run(const Context& context, const Random& r) {
-  launch_each(context, counters_for(r.count), RandomBody{r});
+  draw(context, r.source, nullptr, r.out, r.count,
+       RandomBody{r.distribution, static_cast<float>(r.a), static_cast<float>(r.b)});
 }
 
 template <>
@@ -89,9 +128,7 @@ void Backend::run(const Context& context, const RandomIntegers& r) {
 
 template <>
 void Backend::run(const Context& context, const Dropout& d) {
-  launch_each(context, counters_for(d.count),
-              DropoutBody{d.ticket, static_cast<const float*>(d.x), static_cast<float*>(d.y), d.count,
-                          static_cast<float>(d.p), static_cast<float>(1 / (1 - d.p))});
+  draw(context, d.source, d.x, d.y, d.count, DropoutBody{static_cast<float>(d.p), static_cast<float>(1 / (1 - d.p))});
 }
 
 }  // namespace pydl::cuda

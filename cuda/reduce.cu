@@ -8,17 +8,26 @@ namespace {
 
 template <ReduceOp op>
 struct FloatReducer {
+  static constexpr int kLoads = 4;
   using State = std::conditional_t<op == ReduceOp::Max || op == ReduceOp::Min, float, double>;
   const float* x;
   float* out;
-  double divisor;
+  double scale;
+
+  template <int kWidth>
+  struct Reader {
+    const float* x;
+
+    __device__ Reader(const FloatReducer& reducer, int64_t, int64_t) : x(reducer.x) {}
+    __device__ Pack<kWidth> load(int64_t at, int64_t) const { return Pack<kWidth>::load(x, at); }
+    __device__ State state(const Pack<kWidth>& values, int j, int64_t) const {
+      const State value = values[j];
+      return op == ReduceOp::Norm2 ? value * value : value;
+    }
+  };
 
   __device__ State identity() const {
     return op == ReduceOp::Max ? -INFINITY : op == ReduceOp::Min ? INFINITY : op == ReduceOp::Product ? 1 : 0;
-  }
-  __device__ State load(int64_t at, int64_t, int64_t) const {
-    const State value = x[at];
-    return op == ReduceOp::Norm2 ? value * value : value;
   }
   __device__ State combine(State a, State b) const {
     if (op == ReduceOp::Max) return formula::maximum(a, b);
@@ -26,18 +35,35 @@ struct FloatReducer {
     return op == ReduceOp::Product ? a * b : a + b;
   }
   __device__ void finish(int64_t lane, double total) const {
-    out[lane] = static_cast<float>((op == ReduceOp::Norm2 ? sqrt(total) : total) / divisor);
+    out[lane] = static_cast<float>((op == ReduceOp::Norm2 ? sqrt(total) : total) * scale);
   }
 };
 
 struct IntegerReducer {
+  static constexpr int kLoads = 4;
   using State = int64_t;
   IntegerReduce r;
+
+  // Only bytes come in packs.
+  template <int kWidth>
+  struct Reader {
+    const IntegerReduce& r;
+
+    __device__ Reader(const IntegerReducer& reducer, int64_t, int64_t) : r(reducer.r) {}
+    __device__ auto load(int64_t at, int64_t) const {
+      if constexpr (kWidth == 1)
+        return load_as<int64_t>(r.dtype, r.x, at);
+      else
+        return static_cast<const uint32_t*>(r.x)[at / kWidth];
+    }
+    __device__ State state(int64_t values, int j, int64_t) const {
+      return kWidth == 1 ? values : values >> 8 * j & 0xff;
+    }
+  };
 
   __device__ State identity() const {
     return r.op == ReduceOp::Max ? INT64_MIN : r.op == ReduceOp::Min ? INT64_MAX : r.op == ReduceOp::Product;
   }
-  __device__ State load(int64_t at, int64_t, int64_t) const { return load_as<int64_t>(r.dtype, r.x, at); }
   __device__ State combine(State a, State b) const {
     if (r.op == ReduceOp::Sum) return formula::integer_map<IntegerOp::Add>(a, b, 1);
     if (r.op == ReduceOp::Product) return formula::integer_map<IntegerOp::Mul>(a, b, 1);
@@ -48,19 +74,38 @@ struct IntegerReducer {
 
 template <class T>
 struct ArgReducer {
+  static constexpr int kLoads = 8;
+  using Key = decltype(formula::sort_key(T{}));
   // The largest rank wins, and of equal ones the first.
   struct State {
-    uint64_t rank;
+    Key rank;
     int64_t position;
   };
   ArgReduce r;
 
+  // Only floats come in packs.
+  template <int kWidth>
+  struct Reader {
+    struct alignas(kWidth * sizeof(T)) Values {
+      T of[kWidth];
+    };
+    const ArgReduce& r;
+
+    __device__ Reader(const ArgReducer& reducer, int64_t, int64_t) : r(reducer.r) {}
+    __device__ Values load(int64_t at, int64_t) const {
+      if constexpr (std::is_integral_v<T>)
+        return {{load_as<T>(r.dtype, r.x, at)}};
+      else
+        return *reinterpret_cast<const Values*>(static_cast<const T*>(r.x) + at);
+    }
+    __device__ State state(const Values& values, int j, int64_t position) const {
+      const T value = values.of[j];
+      const Key key = formula::sort_key(value);
+      return {r.largest || value != value ? key : ~key, position};
+    }
+  };
+
   __device__ State identity() const { return {0, INT64_MAX}; }
-  __device__ State load(int64_t at, int64_t position, int64_t) const {
-    const T value = load_as<T>(r.dtype, r.x, at);
-    const auto key = formula::sort_key(value);
-    return {r.largest || value != value ? key : ~key, position};
-  }
   __device__ State combine(State a, State b) const {
     return a.rank > b.rank || (a.rank == b.rank && a.position < b.position) ? a : b;
   }
@@ -77,18 +122,23 @@ template <>
 void Backend::run(const Context& context, const Reduce& r) {
   formula::with_constant(r.op, [&](auto op) {
     using Reducer = FloatReducer<decltype(op)::value>;
-    launch_reduction(context, r.lanes, Reducer{static_cast<const float*>(r.x), static_cast<float*>(r.out), r.divisor});
+    launch_reduction(context, r.lanes, run_of(r.lanes), {r.x},
+                     Reducer{static_cast<const float*>(r.x), static_cast<float*>(r.out), 1 / r.divisor});
   });
 }
 
 template <>
 void Backend::run(const Context& context, const IntegerReduce& r) {
-  launch_reduction(context, r.lanes, IntegerReducer{r});
+  if (item_size(r.dtype) == 1) return launch_reduction(context, r.lanes, run_of(r.lanes), {r.x}, IntegerReducer{r});
+  launch_reduction<1>(context, r.lanes, IntegerReducer{r});
 }
 
 template <>
 void Backend::run(const Context& context, const ArgReduce& r) {
-  with_carrier(r.dtype, [&](auto zero) { launch_reduction(context, r.lanes, ArgReducer<decltype(zero)>{r}); });
+  if (r.dtype == DType::Float32)
+    return launch_reduction(context, r.lanes, run_of(r.lanes), {r.x}, ArgReducer<float>{r});
+  if (r.dtype == DType::Float64) return launch_reduction<1>(context, r.lanes, ArgReducer<double>{r});
+  launch_reduction<1>(context, r.lanes, ArgReducer<int64_t>{r});
 }
 
 }  // namespace pydl::cuda

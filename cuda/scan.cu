@@ -9,10 +9,11 @@
 namespace pydl::cuda {
 namespace {
 
-constexpr int64_t kFewestSteps = 16;  // of a warp along a stretch
+constexpr int kBlocks = 3;                    // on a multiprocessor
+constexpr int kLoads = 8;                     // steps whose loads are in flight together
+constexpr int64_t kFewestSteps = 2 * kLoads;  // of a warp along a stretch
 
 struct ScanPlan {
-  bool product;
   DType from, to;
   const void* x;
   void* out;     // null to compute only the totals
@@ -23,8 +24,9 @@ struct ScanPlan {
   WideDivisor by_tiles, by_stretches;
 };
 
-template <class T>
-__global__ void __launch_bounds__(kThreads) scan_kernel(const __grid_constant__ ScanPlan plan) {
+template <class T, bool kProduct>
+__global__ void __launch_bounds__(kThreads, kBlocks) scan_kernel(const __grid_constant__ Awaited<ScanPlan> given) {
+  const ScanPlan& plan = given.get();
   int64_t outer = thread_index() / kWarpSize;
   if (outer >= plan.warps) return;
   const int lane = threadIdx.x % kWarpSize, across = plan.across, along = kWarpSize / across;
@@ -33,23 +35,40 @@ __global__ void __launch_bounds__(kThreads) scan_kernel(const __grid_constant__ 
   const int64_t begin = part * plan.stretch, end = lesser(begin + plan.stretch, plan.lanes.length);
   const int64_t total_at = (outer * plan.stretches + part) * inner + column;
   auto* totals = static_cast<T*>(plan.totals);
-  const T identity = plan.product ? 1 : 0;
-  const auto combine = [&](T a, T b) { return plan.product ? a * b : a + b; };
+  const T identity = kProduct ? 1 : 0;
+  const auto combine = [](T a, T b) { return kProduct ? a * b : a + b; };
 
   T carry = plan.out && part > 0 && column < inner ? totals[total_at - inner] : identity;
-  for (int64_t first = begin; first < end; first += along) {
+  for (int64_t first = begin; first < end; first += kLoads * along) {
     const int64_t position = first + lane / across, at = (outer * plan.lanes.length + position) * inner + column;
-    const bool inside = position < end && column < inner;
-    T value = inside ? load_as<T>(plan.from, plan.x, at) : identity;
-    for (int distance = across; distance < kWarpSize; distance *= 2) {
-      const T earlier = __shfl_up_sync(kFullWarp, value, distance);
-      if (lane >= distance) value = combine(earlier, value);
+    const int left = static_cast<int>(lesser(end - position, kLoads * along));
+    const int count = column < inner ? (left + along - 1) / along : 0;
+    T values[kLoads];
+    load_as(plan.from, plan.x, at, along * inner, count, values);
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i)
+      if (i >= count) values[i] = identity;
+    if (!plan.out) {
+#pragma unroll
+      for (const T value : values) carry = combine(carry, value);
+      continue;
     }
-    value = combine(carry, value);
-    if (inside && plan.out) store_as(plan.to, plan.out, at, value);
-    carry = __shfl_sync(kFullWarp, value, kWarpSize - across + lane % across);
+    for (int distance = across; distance < kWarpSize; distance *= 2) {
+#pragma unroll
+      for (T& value : values) {
+        const T earlier = __shfl_up_sync(kFullWarp, value, distance);
+        if (lane >= distance) value = combine(earlier, value);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      if (i < count) store_as(plan.to, plan.out, at + i * along * inner, combine(carry, values[i]));
+      carry = combine(carry, __shfl_sync(kFullWarp, values[i], kWarpSize - across + lane % across));
+    }
   }
-  if (!plan.out && lane < across && column < inner) totals[total_at] = carry;
+  if (plan.out) return;
+  for (int mask = across; mask < kWarpSize; mask *= 2) carry = combine(carry, exchange(carry, mask));
+  if (lane < across && column < inner) totals[total_at] = carry;
 }
 
 }  // namespace
@@ -57,14 +76,16 @@ __global__ void __launch_bounds__(kThreads) scan_kernel(const __grid_constant__ 
 void scan(const Context& context, bool product, DType from, const void* x, DType to, void* out, const Lanes& lanes) {
   const int across = power_of_two(lanes.inner, kWarpSize), along = kWarpSize / across;
   const int64_t tiles = ceil_div(lanes.inner, across);
-  const int64_t wanted = greater(resident_threads(context) / (kWarpSize * lanes.outer * tiles), 1);
+  const int64_t resident = kBlocks * kThreads * properties(context.device.index).multiprocessors;
+  const int64_t wanted = greater(resident / (kWarpSize * lanes.outer * tiles), 1);
   const int64_t stretch = round_up(greater(ceil_div(lanes.length, wanted), kFewestSteps * along), along);
   const int64_t stretches = ceil_div(lanes.length, stretch), warps = lanes.outer * stretches * tiles;
+  using Integer = unsigned long long;  // which wraps around
+  const auto kernel = is_floating(to) ? (product ? scan_kernel<double, true> : scan_kernel<double, false>)
+                                      : (product ? scan_kernel<Integer, true> : scan_kernel<Integer, false>);
   const auto pass = [&](void* result, void* totals) {
-    // Unsigned integers wrap around.
-    launch(context, is_floating(to) ? scan_kernel<double> : scan_kernel<unsigned long long>,
-           blocks_for(context, warps, kThreads / kWarpSize), kThreads, 0,
-           ScanPlan{product, from, to, x, result, totals, lanes, across, stretch, stretches, warps, WideDivisor(tiles),
+    launch(context, kernel, blocks_for(context, warps, kThreads / kWarpSize), kThreads, 0,
+           ScanPlan{from, to, x, result, totals, lanes, across, stretch, stretches, warps, WideDivisor(tiles),
                     WideDivisor(stretches)});
   };
   if (stretches == 1) return pass(out, nullptr);

@@ -1,43 +1,50 @@
 // Softmax and cross-entropy. Each reads its row once (rows.cuh), and cross-entropy never stores the probabilities:
-// its gradient makes them again from two numbers a row.
+// its gradient comes from the same pass, or makes them again from two numbers a row.
 #include "cuda/fault.cuh"
+#include "cuda/reduce.cuh"
 #include "cuda/rows.cuh"
 #include "kernels/softmax.h"
 
 namespace pydl::cuda {
 namespace {
 
-// softmax(x) = exp(x - top) / total
-struct Normaliser {
-  float top, total;
-};
-
-// A NaN or +inf, or a row of -inf, makes the total NaN.
-template <class Row, class Held>
-__device__ __forceinline__ Normaliser normalise(const Row& row, const Held& x) {
-  float top = -INFINITY, total = 0;
+// It overlooks a NaN. That, +inf or a row of -inf makes the sum of exp(x - top) NaN.
+template <class Row, class Array>
+__device__ __forceinline__ float top_of(const Row& row, const Array& x) {
+  float top = -INFINITY;
   row.each([&](int64_t, float value) { top = fmaxf(top, value); }, x);
-  top = row.max(top);
-  row.each([&](int64_t, float value) { total += expf(value - top); }, x);
-  return {top, row.sum(total)};
+  return row.max(top);
+}
+
+template <class Row, class Array>
+__device__ __forceinline__ float sum_of(const Row& row, const Array& x) {
+  float sum = 0;
+  row.each([&](int64_t, float value) { sum += value; }, x);
+  return row.sum(sum);
 }
 
 struct SoftmaxBody {
+  static constexpr int kHeld = 32;
   Softmax s;
 
   template <class Row>
   __device__ __forceinline__ void operator()(const Row& row) const {
     const auto x = row.hold(s.x);
-    const Normaliser n = normalise(row, x);
-    const float log_total = logf(n.total), scale = 1 / n.total;
-    if (s.log)
-      row.write(s.y, [&](int64_t, float value) { return value - n.top - log_total; }, x);
-    else
-      row.write(s.y, [&](int64_t, float value) { return expf(value - n.top) * scale; }, x);
+    const float top = top_of(row, x);
+    if (s.log) {
+      float total = 0;
+      row.each([&](int64_t, float value) { total += expf(value - top); }, x);
+      const float log_total = logf(row.sum(total));
+      return row.write(s.y, [&](int64_t, float value) { return value - top - log_total; }, x);
+    }
+    const auto terms = row.map(x, [=](float value) { return expf(value - top); });
+    const float scale = 1 / sum_of(row, terms);
+    row.write(s.y, [&](int64_t, float term) { return term * scale; }, terms);
   }
 };
 
 struct SoftmaxBackwardBody {
+  static constexpr int kHeld = 16;
   SoftmaxBackward s;
 
   template <class Row>
@@ -51,75 +58,119 @@ struct SoftmaxBackwardBody {
   }
 };
 
+__device__ __forceinline__ float read(const void* array, int64_t at, float absent) {
+  return array ? static_cast<const float*>(array)[at] : absent;
+}
+
 // A row's target, and the share(c) of its contract.
 struct Shares {
-  template <class Row>
-  __device__ __forceinline__ Shares(const CrossEntropyRows& input, const Row& row)
-      : weights(static_cast<const float*>(input.class_weight)),
-        target(row.exists() ? input.targets[row.index] : input.ignore_index),
-        counts(target != input.ignore_index && target >= 0 && target < input.columns),
-        target_weight(counts ? weight(target) : 0),
-        hard(static_cast<float>(1 - input.smoothing) * target_weight),
+  __device__ __forceinline__ Shares(const CrossEntropyRows& input, int64_t row)
+      : target(row < input.rows ? input.targets[row] : input.ignore_index),
+        counts(input.counts(target)),
+        hard(counts ? static_cast<float>(1 - input.smoothing) * read(input.class_weight, target, 1) : 0),
         soft(static_cast<float>(input.smoothing) / static_cast<float>(input.columns)) {}
 
-  __device__ __forceinline__ float weight(int64_t column) const { return weights ? weights[column] : 1; }
-
-  const float* weights;
   int64_t target;
   bool counts;
-  float target_weight;
   float hard, soft;  // share(c) = (c == target) * hard + weight(c) * soft
 };
 
+// The probabilities are `terms` times `scale`. The whole block must make the call.
+template <class Row, class Terms>
+__device__ __forceinline__ void write_gradient(const Row& row, const CrossEntropyRows& input, const Shares& shares,
+                                               const LossGradient& gradient, const Terms& terms, float scale) {
+  const typename Row::Common weights{input.smoothing != 0 ? input.class_weight : nullptr, 1};
+  const float weight_sum = weights.memory ? sum_of(row, weights) : static_cast<float>(input.columns);
+  if (!row.exists()) return;
+  const float dloss = read(gradient.dloss, row.index * gradient.dloss_stride, 1) / read(gradient.divisor, 0, 1);
+  const float mass = scale * (shares.hard + shares.soft * weight_sum);
+  const auto slope = [&](int64_t column, float term, float weight) {
+    const float share = (column == shares.target ? shares.hard : 0) + shares.soft * weight;
+    return shares.counts ? dloss * (term * mass - share) : 0;
+  };
+  row.write(gradient.dlogits, slope, terms, weights);
+}
+
 struct CrossEntropyBody {
+  static constexpr int kHeld = 32;
   CrossEntropy e;
   FaultReporter faults;
 
   template <class Row>
   __device__ __forceinline__ void operator()(const Row& row) const {
     const auto x = row.hold(e.input.logits);
-    const Shares shares(e.input, row);
-    const Normaliser n = normalise(row, x);
-    const float log_total = logf(n.total);
-    const auto surprise = [&](float logit) { return log_total - (logit - n.top); };
-    float spread = 0;
+    const Shares shares(e.input, row.index);
+    // Read before the row's threads meet, because afterwards the gradient may overwrite it.
+    const float chosen = row.leads() && shares.counts ? x.memory[shares.target] : 0;
+    const float top = top_of(row, x);
+    float2 spread{0, 0};  // the sums of w, and of w * (top - logit)
     if (e.input.smoothing != 0) {
-      row.each([&](int64_t column, float logit) { spread += shares.weight(column) * surprise(logit); }, x);
-      spread = shares.soft * row.sum(spread);
+      const auto add = [&](int64_t, float logit, float weight) {
+        spread.x += weight;
+        spread.y += weight * (top - logit);
+      };
+      row.each(add, x, typename Row::Common{e.input.class_weight, 1});
+      spread = row.sum(spread);
     }
-    if (!row.leads()) return;
-    if (!shares.counts && shares.target != e.input.ignore_index)
-      faults.report(Fault::Label, shares.target, e.input.columns);
-    static_cast<float*>(e.loss)[row.index] =
-        shares.counts ? shares.hard * surprise(x.memory[shares.target]) + spread : 0;
-    static_cast<float*>(e.row_weight)[row.index] = shares.target_weight;
-    static_cast<float*>(e.normaliser)[2 * row.index] = n.top;
-    static_cast<float*>(e.normaliser)[2 * row.index + 1] = log_total;
+    const auto terms = row.map(x, [=](float value) { return expf(value - top); });
+    const float total = sum_of(row, terms);
+    if (row.leads()) {
+      if (!shares.counts && shares.target != e.input.ignore_index)
+        faults.report(Fault::Label, shares.target, e.input.columns);
+      const float log_total = logf(total);
+      const float loss = shares.hard * (log_total - (chosen - top)) + shares.soft * (spread.x * log_total + spread.y);
+      static_cast<float*>(e.loss)[row.index] = shares.counts ? loss : 0;
+      static_cast<float*>(e.normaliser)[2 * row.index] = top;
+      static_cast<float*>(e.normaliser)[2 * row.index + 1] = log_total;
+    }
+    if (e.gradient.dlogits) write_gradient(row, e.input, shares, e.gradient, terms, 1 / total);
   }
 };
 
 struct CrossEntropyBackwardBody {
+  static constexpr int kHeld = 16;
   CrossEntropyBackward e;
 
   template <class Row>
   __device__ __forceinline__ void operator()(const Row& row) const {
+    if (e.made_for_one && read(e.gradient.dloss, 0, 1) == 1) return;
     const auto x = row.hold(e.input.logits);
-    const Shares shares(e.input, row);
-    auto weight_sum = static_cast<float>(e.input.columns);
-    if (e.input.smoothing != 0 && shares.weights) {
-      weight_sum = 0;
-      row.each([&](int64_t column) { weight_sum += shares.weights[column]; });
-      weight_sum = row.sum(weight_sum);
-    }
-    if (!row.exists()) return;
-    const float* normaliser = static_cast<const float*>(e.normaliser) + 2 * row.index;
-    const float top = normaliser[0], log_total = normaliser[1], mass = shares.hard + shares.soft * weight_sum;
-    const float dloss = static_cast<const float*>(e.dloss)[row.index * e.dloss_stride];
-    const auto gradient = [&](int64_t column, float logit) {
-      const float share = (column == shares.target ? shares.hard : 0) + shares.soft * shares.weight(column);
-      return shares.counts ? dloss * (expf(logit - top - log_total) * mass - share) : 0;
+    const Shares shares(e.input, row.index);
+    const float* normaliser = static_cast<const float*>(e.normaliser) + (row.exists() ? 2 * row.index : 0);
+    const float top = normaliser[0], log_total = normaliser[1];
+    write_gradient(row, e.input, shares, e.gradient,
+                   row.map(x, [=](float value) { return expf(value - top - log_total); }), 1);
+  }
+};
+
+struct MeanLoss {
+  static constexpr int kLoads = 2;
+  struct State {
+    double loss, weight;
+  };
+  CrossEntropyMean m;
+
+  template <int>
+  struct Reader {
+    struct Values {
+      int64_t target;
+      float loss;
     };
-    row.write(e.dlogits, gradient, x);
+    const CrossEntropyMean& m;
+
+    __device__ Reader(const MeanLoss& reducer, int64_t, int64_t) : m(reducer.m) {}
+    __device__ Values load(int64_t row, int64_t) const { return {m.input.targets[row], read(m.loss, row, 0)}; }
+    __device__ State state(const Values& row, int, int64_t) const {
+      return {row.loss, m.input.counts(row.target) ? read(m.input.class_weight, row.target, 1) : 0};
+    }
+  };
+
+  __device__ State identity() const { return {0, 0}; }
+  __device__ State combine(State a, State b) const { return {a.loss + b.loss, a.weight + b.weight}; }
+  __device__ void finish(int64_t, State sums) const {
+    const float divisor = sums.weight == 0 ? 1 : static_cast<float>(sums.weight);
+    *static_cast<float*>(m.divisor) = divisor;
+    if (m.loss) *static_cast<float*>(m.mean) = static_cast<float>(sums.loss) / divisor;
   }
 };
 
@@ -137,12 +188,19 @@ void Backend::run(const Context& context, const SoftmaxBackward& s) {
 
 template <>
 void Backend::run(const Context& context, const CrossEntropy& e) {
-  launch_rows(context, e.input.rows, e.input.columns, {e.input.logits}, CrossEntropyBody{e, FaultReporter(context)});
+  launch_rows(context, e.input.rows, e.input.columns, {e.input.logits, e.input.class_weight, e.gradient.dlogits},
+              CrossEntropyBody{e, FaultReporter(context)});
 }
 
 template <>
 void Backend::run(const Context& context, const CrossEntropyBackward& e) {
-  launch_rows(context, e.input.rows, e.input.columns, {e.input.logits, e.dlogits}, CrossEntropyBackwardBody{e});
+  launch_rows(context, e.input.rows, e.input.columns, {e.input.logits, e.input.class_weight, e.gradient.dlogits},
+              CrossEntropyBackwardBody{e});
+}
+
+template <>
+void Backend::run(const Context& context, const CrossEntropyMean& m) {
+  launch_reduction<1>(context, {1, m.input.rows, 1}, MeanLoss{m});
 }
 
 }  // namespace pydl::cuda

@@ -19,6 +19,29 @@ __device__ __forceinline__ T load_as(DType type, const void* data, int64_t at) {
   }
 }
 
+// values[i] = the element at + i * step, for each i below `count`. With one look at the type for all, the loads are in
+// flight together.
+template <class T, int kCount>
+__device__ __forceinline__ void load_as(DType type, const void* data, int64_t at, int64_t step, int count,
+                                        T (&values)[kCount]) {
+  const auto load = [&](auto zero) {
+    decltype(zero) raw[kCount] = {};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      if (i < count) raw[i] = static_cast<const decltype(zero)*>(data)[at + i * step];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = static_cast<T>(raw[i]);
+  };
+  switch (type) {
+    case DType::Bool:
+    case DType::UInt8: return load(uint8_t{});
+    case DType::Int32: return load(int32_t{});
+    case DType::Int64: return load(int64_t{});
+    case DType::Float32: return load(float{});
+    default: return load(double{});
+  }
+}
+
 template <class T>
 __device__ __forceinline__ void store_as(DType type, void* data, int64_t at, T value) {
   switch (type) {

@@ -11,8 +11,10 @@ namespace {
 // For each vector of counters, calls shape(units) on its four vectors of numbers in [0, 1), and then
 // use(at, n, unit) for each of those that begins below `count`.
 template <class Shape, class Use>
-PYDL_INLINE void for_units(const RandomState& ticket, int64_t count, Nanoseconds per_vector, const Shape& shape,
+PYDL_INLINE void for_units(const RandomSource& source, int64_t count, Nanoseconds per_vector, const Shape& shape,
                            const Use& use) {
+  const RandomState ticket = source.start();
+  if (source.state) source.advance(ticket, count);
   const Nanoseconds cost = per_vector * static_cast<double>(count) / kLanes;
   parallel_ranges(count, kRandomBlock, cost, [=](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; block += kRandomBlock)
@@ -42,7 +44,7 @@ void draw(const Random& random, Nanoseconds per_vector) {
   const Vec a(random.a), b(random.b);
   real* out = static_cast<real*>(random.out);
   for_units(
-      *random.ticket, random.count, per_vector,
+      random.source, random.count, per_vector,
       [=](Vec(&units)[4]) PYDL_LAMBDA { formula::draw<kDistribution>(units, a, b); },
       [=](int64_t at, int64_t n, Vec value) PYDL_LAMBDA { value.store(out + at, n); });
 }
@@ -61,7 +63,7 @@ void Backend::run(const Context&, const Dropout& dropout) {
   const real* x = static_cast<const real*>(dropout.x);
   real* y = static_cast<real*>(dropout.y);
   for_units(
-      *dropout.ticket, dropout.count, 5, [](Vec(&)[4]) {},
+      dropout.source, dropout.count, 5, [](Vec(&)[4]) {},
       [=](int64_t at, int64_t n, Vec unit)
           PYDL_LAMBDA { formula::dropout(Vec::load(x + at, n), unit, p, scale).store(y + at, n); });
 }

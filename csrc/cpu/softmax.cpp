@@ -5,6 +5,7 @@
 #include "cpu/first_fault.h"
 #include "cpu/fold.h"
 #include "cpu/walk.h"
+#include "kernels/reduce.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
@@ -101,10 +102,6 @@ struct Shares {
   PYDL_INLINE Vec weight(int64_t i, int64_t n) const { return weights ? Vec::load(weights + i, n) : Vec(1); }
 };
 
-PYDL_INLINE bool counts(const CrossEntropyRows& input, int64_t target) {
-  return target != input.ignore_index && target >= 0 && target < input.columns;
-}
-
 }  // namespace
 
 template <>
@@ -139,6 +136,40 @@ void Backend::run(const Context&, const SoftmaxBackward& softmax) {
 }
 
 template <>
+void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
+  const CrossEntropyRows& input = entropy.input;
+  const LossGradient& wanted = entropy.gradient;
+  const auto* dlosses = static_cast<const real*>(wanted.dloss);
+  const real divisor = wanted.divisor ? *static_cast<const real*>(wanted.divisor) : 1;
+  const Shares shares(input);
+  const real all_weights =
+      shares.smooth ? fold_row<Sum>(input.columns, [&](int64_t i, int64_t n) { return shares.weight(i, n); })[0] : 0;
+  parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
+    const int64_t columns = input.columns;
+    for (int64_t row = begin; row < end; ++row) {
+      const real* x = static_cast<const real*>(input.logits) + row * columns;
+      real* dx = static_cast<real*>(wanted.dlogits) + row * columns;
+      const int64_t target = input.targets[row];
+      if (!input.counts(target)) {
+        __builtin_memset(dx, 0, columns * sizeof(real));
+        continue;
+      }
+      const real* normaliser = static_cast<const real*>(entropy.normaliser) + 2 * row;
+      const real dloss = (dlosses ? dlosses[row * wanted.dloss_stride] : 1) / divisor;
+      const real target_share = shares.on_target * shares.weight(target);
+      const Vec peak(normaliser[0]), log_sum(normaliser[1]);
+      const Vec scale(dloss * (target_share + shares.on_each * all_weights)), spread(dloss * shares.on_each);
+      const bool smooth = shares.smooth;
+      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        const Vec gradient = scale * exp_nonpositive(Vec::load(x + i, n) - peak - log_sum);
+        (smooth ? gradient - spread * shares.weight(i, n) : gradient).store(dx + i, n);
+      });
+      dx[target] -= dloss * target_share;
+    }
+  });
+}
+
+template <>
 void Backend::run(const Context& context, const CrossEntropy& entropy) {
   const CrossEntropyRows& input = entropy.input;
   const Shares shares(input);
@@ -151,13 +182,12 @@ void Backend::run(const Context& context, const CrossEntropy& entropy) {
       const real* x = static_cast<const real*>(input.logits) + row * columns;
       const int64_t target = input.targets[row];
       Vec peak(0), log_sum(0);
-      real loss = 0, weight = 0;
-      if (counts(input, target)) {
+      real loss = 0;
+      if (input.counts(target)) {
         peak = peak_ahead = ahead == row ? peak_ahead : row_peak(x, columns);
         ahead = lesser(row + 1, end - 1);
         log_sum = log(sum_exponentials(x, x + (ahead - row) * columns, columns, peak_ahead, kDiscard));
-        weight = shares.weight(target);
-        loss = shares.on_target * weight * (log_sum[0] - (x[target] - peak[0]));
+        loss = shares.on_target * shares.weight(target) * (log_sum[0] - (x[target] - peak[0]));
         if (shares.smooth)
           loss += shares.on_each * fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
                     return shares.weight(i, n) * (log_sum - (Vec::load(x + i, n) - peak));
@@ -166,43 +196,26 @@ void Backend::run(const Context& context, const CrossEntropy& entropy) {
         fault.report(row, target);
       }
       static_cast<real*>(entropy.loss)[row] = loss;
-      static_cast<real*>(entropy.row_weight)[row] = weight;
       static_cast<real*>(entropy.normaliser)[2 * row] = peak[0];
       static_cast<real*>(entropy.normaliser)[2 * row + 1] = log_sum[0];
     }
   });
   fault.raise_if_any(context.op, Fault::Label, input.columns);
+  if (entropy.gradient.dlogits) run(context, CrossEntropyBackward{input, entropy.normaliser, entropy.gradient, false});
 }
 
 template <>
-void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
-  const CrossEntropyRows& input = entropy.input;
-  const Shares shares(input);
-  const real all_weights =
-      shares.smooth ? fold_row<Sum>(input.columns, [&](int64_t i, int64_t n) { return shares.weight(i, n); })[0] : 0;
-  parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
-    const int64_t columns = input.columns;
-    for (int64_t row = begin; row < end; ++row) {
-      const real* x = static_cast<const real*>(input.logits) + row * columns;
-      real* dx = static_cast<real*>(entropy.dlogits) + row * columns;
-      const int64_t target = input.targets[row];
-      if (!counts(input, target)) {
-        __builtin_memset(dx, 0, columns * sizeof(real));
-        continue;
-      }
-      const real* normaliser = static_cast<const real*>(entropy.normaliser) + 2 * row;
-      const real dloss = static_cast<const real*>(entropy.dloss)[row * entropy.dloss_stride];
-      const real target_share = shares.on_target * shares.weight(target);
-      const Vec peak(normaliser[0]), log_sum(normaliser[1]);
-      const Vec scale(dloss * (target_share + shares.on_each * all_weights)), spread(dloss * shares.on_each);
-      const bool smooth = shares.smooth;
-      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-        const Vec gradient = scale * exp_nonpositive(Vec::load(x + i, n) - peak - log_sum);
-        (smooth ? gradient - spread * shares.weight(i, n) : gradient).store(dx + i, n);
-      });
-      dx[target] -= dloss * target_share;
-    }
-  });
+void Backend::run(const Context& context, const CrossEntropyMean& mean) {
+  const CrossEntropyRows input = mean.input;
+  const auto* weights = static_cast<const real*>(input.class_weight);
+  int64_t counted = 0;
+  double weight = 0;
+  for (int64_t row = 0; !weights && row < input.rows; ++row) counted += input.targets[row] != input.ignore_index;
+  for (int64_t row = 0; weights && row < input.rows; ++row)
+    if (input.counts(input.targets[row])) weight += weights[input.targets[row]];
+  if (!weights) weight = static_cast<double>(counted);
+  const real divisor = *static_cast<real*>(mean.divisor) = weight == 0 ? 1 : static_cast<real>(weight);
+  if (mean.loss) run(context, Reduce{ReduceOp::Sum, mean.loss, mean.mean, {1, input.rows, 1}, divisor});
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

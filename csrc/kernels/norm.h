@@ -11,8 +11,9 @@ namespace pydl {
 // Normalises each column: the rows are the pixels of a channels-last batch.
 // In training, mean and rstd come from x, and the running figures (both or neither null) move by `momentum`
 // towards the mean and the unbiased variance. Otherwise they come from the running figures.
+// A GPU also takes row-major images, [rows / plane, columns, plane]. On the CPU, `plane` is 1.
 struct BatchNorm {
-  int64_t rows, columns;
+  int64_t rows, columns, plane;
   bool training;
   bool relu;  // applied to y
   double momentum, eps;
@@ -24,7 +25,7 @@ struct BatchNorm {
 
 // With `relu`, dy counts only where y, computed again from x, is positive.
 struct BatchNormBackward {
-  int64_t rows, columns;
+  int64_t rows, columns, plane;
   bool training, relu;
   const void *x, *dy, *weight, *bias, *mean, *rstd;
   void* dx;               // may be null

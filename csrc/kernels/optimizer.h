@@ -52,6 +52,14 @@ struct StepFactors {
   bool nesterov, decays, has[kOptimizerStates];
 };
 
+// By squaring, which is several times shorter than pow on a GPU.
+PYDL_INLINE double whole_power(double base, double exponent) {
+  double result = 1;
+  for (auto bits = static_cast<int64_t>(exponent); bits > 0; bits >>= 1, base *= base)
+    if (bits & 1) result *= base;
+  return result;
+}
+
 // `step` counts this step too.
 template <class T>
 PYDL_INLINE StepFactors<T> step_factors(OptimizerKind kind, const OptimizerOptions& options, const OptimizerSlot& slot,
@@ -59,9 +67,9 @@ PYDL_INLINE StepFactors<T> step_factors(OptimizerKind kind, const OptimizerOptio
   double rate = lr, gain = slot.fresh ? 1 : 1 - options.dampening, correction = 1;
   if (kind == OptimizerKind::Adagrad) rate /= 1 + (step - 1) * options.lr_decay;
   if (kind == OptimizerKind::Adam) {
-    rate /= 1 - pow(options.momentum, step);
+    rate /= 1 - whole_power(options.momentum, step);
     gain = 1 - options.momentum;
-    correction = 1 / sqrt(1 - pow(options.decay, step));
+    correction = 1 / sqrt(1 - whole_power(options.decay, step));
   }
   return {T(rate),
           T(options.maximize ? -1 : 1),

@@ -15,19 +15,38 @@ struct PoolShape {
   bool adaptive;  // the windows follow from `input` and `output` alone; dilation is 1
 };
 
+// Whether the windows are 2 x 2 or 3 x 3 at stride 2, and offsets fit 31 bits with room to spare.
+PYDL_INLINE bool has_small_windows(const PoolShape& shape) {
+  const Window &rows = shape.rows, &columns = shape.columns;
+  const int64_t padded = shape.batch * shape.channels * (rows.input + 16) * (columns.input + 4);
+  return !shape.adaptive && rows.kernel == columns.kernel && (rows.kernel == 2 || rows.kernel == 3) &&
+         rows.stride == 2 && columns.stride == 2 && rows.dilation == 1 && columns.dilation == 1 && padded >> 31 == 0;
+}
+
+// Whether one window, without dilation, covers the whole image.
+PYDL_INLINE bool has_one_window(const PoolShape& shape) {
+  const Window &rows = shape.rows, &columns = shape.columns;
+  return rows.output == 1 && columns.output == 1 &&
+         (shape.adaptive ||
+          (rows.kernel - rows.padding >= rows.input && columns.kernel - columns.padding >= columns.input));
+}
+
 // y = the largest value of each window, and `where` (like y; may be null) = row * columns.input + column of its
 // first occurrence in row-major order. A NaN wins, and of several the last.
+// With small windows, a GPU can be given `taps` instead, which is a quarter of the size: the places within the windows.
 struct MaxPool {
   PoolShape shape;
   const void* x;
   void* y;
   int32_t* where;
+  uint8_t* taps;
 };
 
 struct MaxPoolBackward {
   PoolShape shape;
   const void* dy;
   const int32_t* where;
+  const uint8_t* taps;
   void* dx;
 };
 

@@ -24,12 +24,26 @@ struct RandomTicket {
   uint64_t counters;
 };
 
+// The counters that `count` words take.
+PYDL_INLINE constexpr uint64_t counters_for(int64_t count) { return ceil_div(count, kRandomBlock) * kRandomLanes; }
+
+// Where a kernel draws from. With a `state` it also does the work of RandomTicket, and then `ticket` may be null.
+struct RandomSource {
+  RandomState *state, *ticket;
+
+  PYDL_INLINE RandomState start() const { return state ? *state : *ticket; }
+  PYDL_INLINE void advance(RandomState start, int64_t count) const {
+    if (ticket) *ticket = start;
+    state->offset = start.offset + counters_for(count);
+  }
+};
+
 enum class Distribution { Uniform, Normal, Count };
 
 // out [count] = formula::draw<distribution>, one word an element.
 struct Random {
   Distribution distribution;
-  const RandomState* ticket;
+  RandomSource source;
   double a, b;
   void* out;
   int64_t count;
@@ -46,7 +60,7 @@ struct RandomIntegers {
 
 // y [count] = formula::dropout, one word an element; 0 < p < 1. With the same ticket it is its own gradient.
 struct Dropout {
-  const RandomState* ticket;
+  RandomSource source;
   double p;
   const void* x;
   void* y;

@@ -24,7 +24,7 @@ struct SoftmaxBackward {
 
 // With w the class weights (1 if null), s the smoothing and t the row's target, a row's loss is
 //   -sum over c of share(c) * log_softmax(logits)[c],   share(c) = w[c] * ((1 - s) * (c == t) + s / columns).
-// Without smoothing, other classes' logits may be -inf. A row whose target is `ignore_index` has loss, weight
+// Without smoothing, other classes' logits may be -inf. A row whose target is `ignore_index` has loss
 // and gradient 0, whatever its logits. Any other target outside [0, columns) is a Fault::Label.
 struct CrossEntropyRows {
   int64_t rows, columns;
@@ -33,22 +33,37 @@ struct CrossEntropyRows {
   const void* class_weight;  // [columns], or null
   int64_t ignore_index;
   double smoothing;
+
+  PYDL_INLINE bool counts(int64_t target) const { return target != ignore_index && target >= 0 && target < columns; }
+};
+
+// dlogits[r] = dloss[r * dloss_stride] / *divisor * (softmax(logits[r]) * sum(share) - share)
+struct LossGradient {
+  const void *dloss, *divisor;  // null for 1
+  int64_t dloss_stride;         // 0 or 1
+  void* dlogits;                // may be the logits themselves
 };
 
 struct CrossEntropy {
   CrossEntropyRows input;
-  void* loss;        // [rows]
-  void* row_weight;  // [rows]: w[t], whose sum divides the mean
-  void* normaliser;  // [rows, 2]: the row's maximum, and log(sum(exp(logits - maximum))); backward reads it
+  void* loss;             // [rows]
+  void* normaliser;       // [rows, 2]: the row's maximum, and log(sum(exp(logits - maximum))); backward reads it
+  LossGradient gradient;  // made in the same pass, unless its dlogits are null
 };
 
-// dlogits[r] = dloss[r * dloss_stride] * (softmax(logits[r]) * sum(share) - share)
 struct CrossEntropyBackward {
   CrossEntropyRows input;
   const void* normaliser;
-  const void* dloss;
-  int64_t dloss_stride;  // 0 or 1
-  void* dlogits;         // may be the logits themselves
+  LossGradient gradient;
+  bool made_for_one;  // dloss is one number, and dlogits are right as they are if it is 1
+};
+
+// *divisor = the sum of w[t] over the rows that count, or 1 if that is 0. With a `loss` [rows], also
+// *mean = sum(loss) / *divisor. The logits are not read.
+struct CrossEntropyMean {
+  CrossEntropyRows input;
+  const void* loss;
+  void *mean, *divisor;
 };
 
 }  // namespace pydl

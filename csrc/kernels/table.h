@@ -3,7 +3,9 @@
 #pragma once
 
 #include "kernels/attention.h"
+#include "kernels/clip.h"
 #include "kernels/conv.h"
+#include "kernels/copies.h"
 #include "kernels/crf.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
@@ -39,14 +41,15 @@ struct KernelTable : KernelSlot<Contracts>... {
 
 // Kernels of one floating-point type, which all their untyped pointers point to.
 using RealKernels =
-    KernelTable<Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
+    KernelTable<CrossEntropyMean, JointNorm, ClipToNorm,  //
+                Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
                 CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
                 LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward,
                 Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords, TrainBags>;
 
 // Kernels that are told their types.
-using GenericKernels = KernelTable<Copy, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,
+using GenericKernels = KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,
                                    SearchSorted, IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers>;
 
 struct DeviceKernels {

@@ -1,7 +1,9 @@
 #include "ops/copy.h"
 
 #include <cmath>
+#include <utility>
 
+#include "kernels/copies.h"
 #include "kernels/elementwise.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
@@ -114,10 +116,21 @@ Tensor cat(Tensors tensors, int64_t axis) {
   const bool image = is_channels_last(physical(first)) && !physical(first).is_contiguous();
   const Tensor out = image ? empty_image(sizes, dtype, first) : Tensor::empty(sizes, dtype, first.device());
   const Tensor values = physical(out);
-  int64_t start = 0;
-  for (size_t i = 0; i < tensors.size(); start += lengths[i++])
-    if (lengths[i])
-      copy_values(values.alias(tensors[i].sizes(), values.strides(), start * values.stride(d)), tensors[i]);
+  // A kernel may let other threads run, which may rearrange a part, so the values that the copies point to are held.
+  constexpr size_t kAtOnce = 64;
+  Copy copies[kAtOnce];
+  Tensor held[kAtOnce];
+  int64_t start = 0, count = 0;
+  for (size_t i = 0; i < tensors.size(); start += lengths[i++]) {
+    if (const Tensor& part = tensors[i]; part.numel()) {
+      LoopBuilder loop(part.sizes());
+      loop.add(values.data<char>() + start * values.stride(d) * item_size(dtype), values.strides());
+      copies[count] = {dtype, part.dtype(), loop.add(held[count] = physical(part)).finish()};
+      ++count;
+    }
+    if (count == kAtOnce || (count && i + 1 == tensors.size()))
+      launch("cat", out, Copies{copies, std::exchange(count, 0)});
+  }
   if (tracks(tensors))
     record_always("cat", out, tensors, {}, [d, lengths = std::move(lengths)](Backward& b) {
       int64_t begin = 0;

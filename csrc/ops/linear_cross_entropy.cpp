@@ -7,7 +7,6 @@
 #include "kernels/softmax.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
-#include "ops/index.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
 #include "ops/reduce.h"
@@ -35,29 +34,31 @@ struct OutputLayer {
   Tensor empty(const Dims& sizes) const { return Tensor::empty(sizes, x.dtype(), x.device()); }
 
   Gradients allocate(bool for_x, bool for_weight, bool for_bias) const {
-    return {for_x ? empty(x.sizes()) : Tensor(),
-            !for_weight ? Tensor()
-            : x.size(0) ? empty(weight.sizes())
-                        : zeros(weight.sizes(), x),
-            for_bias ? zeros(bias.sizes(), x) : Tensor()};
+    const auto parameter = [&](const Tensor& like) { return x.size(0) ? empty(like.sizes()) : zeros(like.sizes(), x); };
+    return {for_x ? empty(x.sizes()) : Tensor(), for_weight ? parameter(weight) : Tensor(),
+            for_bias ? parameter(bias) : Tensor()};
   }
 
-  // What divides the mean; 1 if no row counts. A bad target is left for the kernel to report.
-  Tensor divisor() const {
-    const Tensor counted = ne(targets, Tensor::number(ignore_index));
-    const Tensor classes = clamp(targets, Tensor::number(0), Tensor::number(weight.size(0) - 1));
-    const Tensor total =
-        class_weight ? sum(pick(counted, index_select(class_weight, 0, classes), 0)) : to(sum(counted), x.dtype());
-    return pick(eq(total, 0), 1, total);
+  CrossEntropyRows scores(int64_t first, int64_t rows, const void* logits) const {
+    return {rows,         weight.size(0), logits, targets.data<int64_t>() + first, data_or_null(class_weight),
+            ignore_index, smoothing};
   }
 
-  // Returns the loss of each row. Given `dloss`, of one element or of one for each row, also fills `d`.
-  Tensor sweep(const Tensor& dloss = {}, const Gradients& d = {}) const {
+  // Writes what divides the mean and, given the rows' `loss`, returns the mean.
+  Tensor average(const Tensor& divisor, const Tensor& loss = {}) const {
+    const Tensor mean = loss ? empty({}) : Tensor();
+    launch(kOp, x,
+           CrossEntropyMean{scores(0, x.size(0), nullptr), data_or_null(loss), data_or_null(mean), divisor.data()});
+    return mean;
+  }
+
+  // Returns the loss of each row, and fills `d` for the gradient dloss [rows] / divisor. Undefined ones are 1.
+  Tensor sweep(const Gradients& d = {}, const Tensor& dloss = {}, const Tensor& divisor = {}) const {
     const int64_t count = x.size(0), depth = x.size(1), classes = weight.size(0);
     const Tensor loss = empty({count});
     if (count == 0) return loss;
     const int64_t block = ceil_div(count, ceil_div(count, greater(kBlockRows, kBlockElements / classes)));
-    const Tensor logits = empty({block, classes}), row_weight = empty({block}), normaliser = empty({block, 2});
+    const Tensor logits = empty({block, classes}), normaliser = empty({block, 2});
     for (int64_t first = 0; first < count; first += block) {
       const int64_t rows = lesser(block, count - first);
       const auto part = [&](const Tensor& whole) { return narrow(whole, 0, first, rows).data(); };
@@ -66,15 +67,12 @@ struct OutputLayer {
           kOp, x,
           Gemm{
               1, rows, classes, depth, inputs, {weight.data(), 1, depth, 0}, data_or_null(bias), logits.data(), false});
-      const CrossEntropyRows scores{
-          rows,         classes,  logits.data(), static_cast<int64_t*>(part(targets)), data_or_null(class_weight),
-          ignore_index, smoothing};
-      launch(kOp, x, CrossEntropy{scores, part(loss), row_weight.data(), normaliser.data()});
-      if (!dloss) continue;
-      launch(kOp, x,
-             CrossEntropyBackward{scores, normaliser.data(), dloss.dim() ? part(dloss) : dloss.data(), dloss.dim(),
-                                  logits.data()});
-      if (d.bias) map_(MapOp::Add, d.bias, sum(narrow(logits, 0, 0, rows), Dims{0}), 1);
+      const LossGradient gradient{dloss ? part(dloss) : nullptr, data_or_null(divisor), 1,
+                                  d.x || d.weight || d.bias ? logits.data() : nullptr};
+      launch(kOp, x, CrossEntropy{scores(first, rows, logits.data()), part(loss), normaliser.data(), gradient});
+      if (d.bias && first == 0)
+        launch(kOp, x, Reduce{ReduceOp::Sum, logits.data(), d.bias.data(), {1, rows, classes}, 1});
+      if (d.bias && first > 0) map_(MapOp::Add, d.bias, sum(narrow(logits, 0, 0, rows), Dims{0}), 1);
       if (d.x)
         launch(kOp, x,
                Gemm{1,
@@ -128,21 +126,22 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                     const OutputLayer saved{b.saved(0), b.saved(1),   b.saved(2), b.saved(3),
                                             b.saved(4), ignore_index, smoothing};
                     const Gradients d = saved.allocate(b.needs(0), b.needs(1), b.needs(2));
-                    saved.sweep(as_contiguous(b.grad), d);
+                    saved.sweep(d, as_contiguous(b.grad));
                     b.give(0, d.x), b.give(1, d.weight), b.give(2, d.bias);
                   });
-  const Tensor divisor = reduction == Reduction::Mean ? layer.divisor() : full({}, 1, x.dtype(), x.device());
-  if (!tracks(TensorList{x, weight, bias})) return sum(layer.sweep()) / divisor;
+  const Tensor divisor = reduction == Reduction::Mean && x.size(0) ? layer.empty({}) : Tensor();
+  const auto reduced = [&](const Tensor& loss) { return divisor ? layer.average(divisor, loss) : sum(loss); };
+  if (!tracks(TensorList{x, weight, bias})) return reduced(layer.sweep());
   const Gradients d = layer.allocate(requires_grad(x), requires_grad(weight), requires_grad(bias));
-  return record(kOp, sum(layer.sweep(1 / divisor, d)) / divisor, {x, weight, bias}, {d.x, d.weight, d.bias},
-                [](Backward& b) {
-                  b.refuse_second_order();
-                  // Where the factor can be seen without waiting, a 1 saves a pass and a second copy of the weight's
-                  // gradient.
-                  const bool unscaled = b.grad.device().is_cpu() && item(b.grad).as<double>() == 1;
-                  for (int i = 0; i < 3; ++i)
-                    if (b.needs(i)) b.give(i, unscaled ? b.saved(i) : b.saved(i) * b.grad);
-                });
+  if (divisor) layer.average(divisor);
+  return record(kOp, reduced(layer.sweep(d, {}, divisor)), {x, weight, bias}, {d.x, d.weight, d.bias}, [](Backward& b) {
+    b.refuse_second_order();
+    // Where the factor can be seen without waiting, a 1 saves a pass and a second copy of the weight's
+    // gradient.
+    const bool unscaled = b.grad.device().is_cpu() && item(b.grad).as<double>() == 1;
+    for (int i = 0; i < 3; ++i)
+      if (b.needs(i)) b.give(i, unscaled ? b.saved(i) : b.saved(i) * b.grad);
+  });
 }
 
 }  // namespace pydl

@@ -14,24 +14,34 @@ Tensor parameter_gradient(const Dims& sizes, const Tensor& x) {
   return x.numel() ? Tensor::empty(sizes, x.dtype(), x.device()) : zeros(sizes, x);
 }
 
-// The batch-norm kernels read (rows, channels): a matrix as it is, an image channels-last.
-Tensor channel_rows(const Tensor& x) { return x.dim() == 2 ? as_contiguous(x) : as_channels_last(x); }
+// How the batch-norm kernels read a tensor: a matrix as it is, and an image channels-last, unless it lies in
+// row-major order on a GPU.
+struct BatchOrder {
+  explicit BatchOrder(const Tensor& x)
+      : plane(x.dim() == 4 && !x.device().is_cpu() && !is_channels_last(physical(x)) ? x.size(2) * x.size(3) : 1),
+        row_major(x.dim() == 2 || plane > 1) {}
 
-Tensor empty_channel_rows(const Tensor& x) {
-  return x.dim() == 2 ? Tensor::empty(x.sizes(), x.dtype(), x.device()) : empty_image(x.sizes(), x.dtype(), x);
-}
+  Tensor read(const Tensor& x) const { return row_major ? as_contiguous(x) : as_channels_last(x); }
+  Tensor empty_like(const Tensor& x) const {
+    return row_major ? Tensor::empty(x.sizes(), x.dtype(), x.device()) : empty_image(x.sizes(), x.dtype(), x);
+  }
+
+  int64_t plane;
+  bool row_major;
+};
 
 void batch_norm_gradient(Backward& b, bool training, bool relu) {
   b.refuse_second_order();
   const Tensor weight = as_contiguous(b.saved(1)), bias = as_contiguous(b.saved(2));
-  const Tensor x = channel_rows(b.saved(0)), dy = channel_rows(b.grad);
+  const BatchOrder order(b.saved(0));
+  const Tensor x = order.read(b.saved(0)), dy = order.read(b.grad);
   const int64_t channels = x.size(1);
-  const Tensor dx = b.needs(0) ? empty_channel_rows(b.grad) : Tensor();
+  const Tensor dx = b.needs(0) ? order.empty_like(b.grad) : Tensor();
   const Tensor dweight = parameter_gradient({channels}, x), dbias = parameter_gradient({channels}, x);
   if (x.numel())
     launch("batch_norm", x,
-           BatchNormBackward{x.numel() / channels, channels, training, relu, x.data(), dy.data(), data_or_null(weight),
-                             data_or_null(bias), b.saved(3).data(), b.saved(4).data(),
+           BatchNormBackward{x.numel() / channels, channels, order.plane, training, relu, x.data(), dy.data(),
+                             data_or_null(weight), data_or_null(bias), b.saved(3).data(), b.saved(4).data(),
                              dx ? physical(dx).data() : nullptr, dweight.data(), dbias.data()});
   b.give(0, dx);
   b.give(1, dweight);
@@ -75,16 +85,17 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     return reshape(batch_norm(image, running_mean, running_var, weight, bias, options), x.sizes());
   }
 
-  const Tensor out = empty_channel_rows(x);
+  const BatchOrder order(x);
+  const Tensor out = order.empty_like(x);
   const Tensor mean = Tensor::empty({channels}, x.dtype(), x.device()), rstd = empty_like(mean);
   if (x.numel()) {
     const bool updates = options.training && running_mean;
     if (updates) begin_write(op, running_mean), begin_write(op, running_var);
     const Tensor means = as_contiguous(running_mean), variances = as_contiguous(running_var);
-    const Tensor scale = as_contiguous(weight), shift = as_contiguous(bias), rows = channel_rows(x);
+    const Tensor scale = as_contiguous(weight), shift = as_contiguous(bias), rows = order.read(x);
     launch(op, x,
-           BatchNorm{x.numel() / channels, channels, options.training, options.relu, options.momentum, options.eps,
-                     rows.data(), data_or_null(scale), data_or_null(shift), data_or_null(means),
+           BatchNorm{x.numel() / channels, channels, order.plane, options.training, options.relu, options.momentum,
+                     options.eps, rows.data(), data_or_null(scale), data_or_null(shift), data_or_null(means),
                      data_or_null(variances), mean.data(), rstd.data(), physical(out).data()});
     if (updates && !means.is(running_mean)) copy_values(running_mean, means);
     if (updates && !variances.is(running_var)) copy_values(running_var, variances);

@@ -53,9 +53,33 @@ Dims sizes_of(const PoolShape& shape, bool input) {
           input ? shape.columns.input : shape.columns.output};
 }
 
-// Whether to pool each channel of a row-major `x` as an image of its own, rather than transpose it.
-bool by_planes(const Tensor& x, const PoolShape& shape) {
-  return physical(x).is_contiguous() && !shape.adaptive && shape.columns.stride <= 2 && shape.columns.output >= 8;
+// Whether to pool each channel of a row-major `x` as an image of its own, rather than transpose it. Neighbouring
+// windows then share a vector or a warp, so they must lie close together.
+bool by_planes(const Tensor& x, const PoolShape& shape, bool average) {
+  if (!physical(x).is_contiguous()) return false;
+  if (x.device().is_cpu()) return !average && !shape.adaptive && shape.columns.stride <= 2 && shape.columns.output >= 8;
+  return !is_channels_last(physical(x)) &&
+         (shape.columns.input <= 8 * shape.columns.output || (average && has_one_window(shape)));
+}
+
+// The order in memory of the tensors of one pooling, forward and backward.
+struct PoolOrder {
+  bool planes;
+
+  PoolShape seen(PoolShape shape) const {
+    if (planes) shape.batch *= std::exchange(shape.channels, 1);
+    return shape;
+  }
+  Tensor read(const Tensor& x) const { return planes ? as_contiguous(x) : as_channels_last(x); }
+  Tensor empty(const Dims& sizes, const Tensor& like) const {
+    return planes ? Tensor::empty(sizes, like.dtype(), like.device()) : empty_image(sizes, like.dtype(), like);
+  }
+};
+
+// The data of `where`, if it has elements of type T.
+template <class T>
+T* data_if(const Tensor& where) {
+  return where && item_size(where.dtype()) == sizeof(T) ? where.data<T>() : nullptr;
 }
 
 Indexed run_max(const char* op, const Tensor& x, PoolShape shape, bool with_indices) {
@@ -64,42 +88,45 @@ Indexed run_max(const char* op, const Tensor& x, PoolShape shape, bool with_indi
     return {squeeze(out.values, Dims{0}), with_indices ? squeeze(out.indices, Dims{0}) : Tensor()};
   }
   const Dims sizes = sizes_of(shape, false);
-  const bool planes = by_planes(x, shape);
-  if (planes) shape.batch *= std::exchange(shape.channels, 1);
-  const auto laid_out = planes ? as_contiguous : as_channels_last;
-  const auto make = [planes](const Dims& extent, const Tensor& like) {
-    return planes ? Tensor::empty(extent, like.dtype(), like.device()) : empty_image(extent, like.dtype(), like);
-  };
-  const Tensor out = make(sizes, x);
+  const PoolOrder order{by_planes(x, shape, false)};
+  shape = order.seen(shape);
+  const Tensor out = order.empty(sizes, x);
+  const bool as_taps = !with_indices && !x.device().is_cpu() && has_small_windows(shape);
   Tensor where;
-  if (with_indices || tracks({&x, 1})) where = Tensor::empty(sizes, physical(out).strides(), DType::Int32, x.device());
+  if (with_indices || tracks({&x, 1}))
+    where = Tensor::empty(sizes, physical(out).strides(), as_taps ? DType::UInt8 : DType::Int32, x.device());
   if (out.numel()) {
-    const Tensor from = laid_out(x);
-    launch(op, x, MaxPool{shape, from.data(), physical(out).data(), static_cast<int32_t*>(data_or_null(where))});
+    const Tensor from = order.read(x);
+    launch(op, x, MaxPool{shape, from.data(), physical(out).data(), data_if<int32_t>(where), data_if<uint8_t>(where)});
   }
-  record(op, out, {x}, {where}, [op, shape, laid_out, make](Backward& b) {
+  record(op, out, {x}, {where}, [op, shape, order](Backward& b) {
     b.refuse_second_order();
     if (b.grad.numel() == 0) return b.give(0, zeros(b.input_sizes(0), b.grad));
-    const Tensor dy = laid_out(b.grad), dx = make(b.input_sizes(0), b.grad);
-    launch(op, dy, MaxPoolBackward{shape, dy.data(), b.saved(0).data<int32_t>(), physical(dx).data()});
+    const Tensor dy = order.read(b.grad), dx = order.empty(b.input_sizes(0), b.grad), where = b.saved(0);
+    launch(op, dy,
+           MaxPoolBackward{shape, dy.data(), data_if<int32_t>(where), data_if<uint8_t>(where), physical(dx).data()});
     b.give(0, dx);
   });
   return {out, with_indices ? to(where, DType::Int64, x.device(), MemoryFormat::Contiguous) : Tensor()};
 }
 
 // Averaging is linear, so each direction is the gradient of the other.
-Tensor run_average(const char* op, const Tensor& x, AvgPool pool) {
-  if (x.dim() == 3) return squeeze(run_average(op, unsqueeze(x, 0), pool), Dims{0});
+Tensor average_in(PoolOrder order, const char* op, const Tensor& x, AvgPool pool) {
   const Dims sizes = sizes_of(pool.shape, pool.backward);
-  const Tensor out = x.numel() ? empty_image(sizes, x.dtype(), x) : zeros(sizes, x);
+  const Tensor out = x.numel() ? order.empty(sizes, x) : zeros(sizes, x);
   if (x.numel() && out.numel()) {
-    const Tensor from = as_channels_last(x);
-    pool.from = from.data();
-    pool.to = physical(out).data();
-    launch(op, x, pool);
+    const Tensor from = order.read(x);
+    launch(op, x,
+           AvgPool{order.seen(pool.shape), pool.backward, pool.count_padding, pool.divisor, from.data(),
+                   physical(out).data()});
   }
   pool.backward = !pool.backward;
-  return record(op, out, {x}, {}, [op, pool](Backward& b) { b.give(0, run_average(op, b.grad, pool)); });
+  return record(op, out, {x}, {}, [=](Backward& b) { b.give(0, average_in(order, op, b.grad, pool)); });
+}
+
+Tensor run_average(const char* op, const Tensor& x, const AvgPool& pool) {
+  if (x.dim() == 3) return squeeze(run_average(op, unsqueeze(x, 0), pool), Dims{0});
+  return average_in({by_planes(x, pool.shape, true)}, op, x, pool);
 }
 
 }  // namespace

@@ -14,12 +14,10 @@ namespace {
 auto& defaults = *new std::map<int, Generator>;  // by device index; never destroyed, like the runtimes
 uint64_t last_seed = fresh_seed();
 
-uint64_t counters_for(int64_t words) { return ceil_div(words, kRandomBlock) * kRandomLanes; }
-
-Tensor ticket_for(const char* op, const Tensor& x, uint64_t counters, Generator* generator) {
+Generator& generator_for(const char* op, const Tensor& x, Generator* generator) {
   PYDL_CHECK(Value, !generator || generator->device() == x.device(), op, ": the generator is on ", generator->device(),
              " but the tensor is on ", x.device());
-  return (generator ? *generator : default_generator(x.device())).ticket(counters);
+  return generator ? *generator : default_generator(x.device());
 }
 
 // Has `draw` fill a row-major tensor of `dtype`, so that a seed gives the same values under any strides.
@@ -32,12 +30,13 @@ Tensor fill_with(const char* op, const Tensor& self, DType dtype, const Draw& dr
   return direct ? self : copy_(self, target);
 }
 
-// The mask follows the order in memory of a tensor with `strides`. It is never stored: backward draws it again.
-Tensor drop(const Tensor& x, double p, const Tensor& ticket, const Dims& strides) {
+// The mask follows the order in memory of a tensor with `strides`. It is never stored: backward draws it again,
+// from the ticket that the first call, which has the `state`, writes.
+Tensor drop(const Tensor& x, double p, const Tensor& ticket, const Dims& strides, RandomState* state = nullptr) {
   const bool image = x.dim() == 4 && strides == channels_last_strides(x.sizes());
   const Tensor out = image ? empty_image(x.sizes(), x.dtype(), x) : Tensor::empty(x.sizes(), x.dtype(), x.device());
   const Tensor values = as_laid_out(x, out), result = physical(out);
-  launch("dropout", x, Dropout{ticket.data<RandomState>(), p, values.data(), result.data(), x.numel()});
+  launch("dropout", x, Dropout{{state, ticket.data<RandomState>()}, p, values.data(), result.data(), x.numel()});
   return record("dropout", out, {x}, {}, [=](Backward& b) { b.give(0, drop(b.grad, p, ticket, strides)); });
 }
 
@@ -86,8 +85,8 @@ Tensor draw_(const Tensor& self, Distribution distribution, double a, double b, 
              " and ", b);
   PYDL_CHECK(Value, uniform || b >= 0, "normal_: std must not be negative, got ", b);
   return fill_with(op, self, self.dtype(), [&](const Tensor& out) {
-    const Tensor ticket = ticket_for(op, out, counters_for(out.numel()), generator);
-    launch(op, out, Random{distribution, ticket.data<RandomState>(), a, b, out.data(), out.numel()});
+    const RandomSource source{generator_for(op, out, generator).device_state(), nullptr};
+    launch(op, out, Random{distribution, source, a, b, out.data(), out.numel()});
   });
 }
 
@@ -100,7 +99,7 @@ Tensor random_integers_(const Tensor& self, int64_t low, std::optional<int64_t> 
   PYDL_CHECK(Value, range && low <= last && last <= largest && low >= (self.dtype() <= DType::UInt8 ? 0 : -largest - 1),
              "random_: ", self.dtype(), " cannot hold every integer from ", low, " to ", last);
   return fill_with("random_", self, DType::Int64, [&](const Tensor& out) {
-    const Tensor ticket = ticket_for("random_", out, round_up(out.numel(), kRandomLanes), generator);
+    const Tensor ticket = generator_for("random_", out, generator).ticket(round_up(out.numel(), kRandomLanes));
     launch("random_", out, RandomIntegers{ticket.data<RandomState>(), low, range, out.data<int64_t>(), out.numel()});
   });
 }
@@ -111,7 +110,8 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   check_real_operands("dropout", x);
   if (p == 1) return x * 0;
   const Dims strides = is_channels_last(physical(x)) ? channels_last_strides(x.sizes()) : Dims{};
-  return drop(x, p, ticket_for("dropout", x, counters_for(x.numel()), nullptr), strides);
+  return drop(x, p, Tensor::empty({2}, DType::Int64, x.device()), strides,
+              default_generator(x.device()).device_state());
 }
 
 }  // namespace pydl

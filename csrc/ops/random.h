@@ -20,6 +20,8 @@ class Generator {
 
   // Reserves `counters` of the stream, and returns a RandomState on the device from which to draw them.
   Tensor ticket(uint64_t counters);
+  // For a kernel that reserves its own counters.
+  RandomState* device_state() { return state_.data<RandomState>(); }
 
  private:
   Tensor state_;

@@ -1,5 +1,8 @@
 #include "ops/softmax.h"
 
+#include <memory>
+#include <utility>
+
 #include "kernels/softmax.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -43,25 +46,46 @@ Tensor differentiable_gradient(const Tensor& logits, const LossRows& input, cons
   return pick(counted, unsqueeze(dloss, 1) * (probabilities * sum(share, Dims{1}, true) - share), 0);
 }
 
-// The loss and the weight of each row.
-std::pair<Tensor, Tensor> row_losses(const Tensor& logits, const Tensor& targets, const Tensor& class_weight,
-                                     int64_t ignore_index, double smoothing) {
+// Logits too large for a GPU's cache would be read again by backward, so forward makes their gradient in its own
+// pass, on the guess that the loss's gradient will be 1. Only one such gradient waits at a time: backward needs that
+// much memory anyway. Returns null, or the place for it.
+std::shared_ptr<Tensor> early_gradient(const Tensor& logits) {
+  constexpr int64_t kFewestLogits = int64_t{1} << 22;
+  static std::weak_ptr<Tensor> latest;
+  if (logits.device().is_cpu() || logits.numel() < kFewestLogits || !tracks({&logits, 1})) return nullptr;
+  if (const auto waiting = latest.lock(); waiting && *waiting) return nullptr;
+  const auto gradient = std::make_shared<Tensor>(Tensor::empty(logits.sizes(), logits.dtype(), logits.device()));
+  latest = gradient;
+  return gradient;
+}
+
+Tensor row_loss(const Tensor& logits, const Tensor& targets, const Tensor& class_weight, int64_t ignore_index,
+                Reduction reduction, double smoothing) {
+  const char* op = "cross_entropy";
   const auto empty = [&](const Dims& sizes) { return Tensor::empty(sizes, logits.dtype(), logits.device()); };
   const int64_t count = logits.size(0);
-  const Tensor loss = empty({count}), weights = empty({count}), normaliser = empty({count, 2});
+  const Tensor loss = empty({count}), normaliser = empty({count, 2});
+  const Tensor divisor = reduction == Reduction::Mean && count ? empty({}) : Tensor();
   const LossRows input(logits, targets, class_weight, ignore_index, smoothing);
-  if (count) launch("cross_entropy", logits, CrossEntropy{input.rows, loss.data(), weights.data(), normaliser.data()});
-  record("cross_entropy", loss, {logits}, {logits, targets, class_weight, normaliser}, [=](Backward& b) {
+  const auto early = reduction == Reduction::None ? nullptr : early_gradient(logits);
+  if (early && divisor) launch(op, logits, CrossEntropyMean{input.rows, nullptr, nullptr, divisor.data()});
+  const LossGradient guess{nullptr, data_or_null(divisor), 0, early ? early->data() : nullptr};
+  if (count) launch(op, logits, CrossEntropy{input.rows, loss.data(), normaliser.data(), guess});
+  const Tensor out = divisor ? empty({}) : reduction == Reduction::None ? loss : sum(loss);
+  if (divisor) launch(op, logits, CrossEntropyMean{input.rows, loss.data(), out.data(), divisor.data()});
+  return record(op, out, {logits}, {logits, targets, class_weight, normaliser, divisor}, [=](Backward& b) {
     const LossRows saved(b.saved(0), b.saved(1), b.saved(2), ignore_index, smoothing);
-    if (grad_enabled()) return b.give(0, differentiable_gradient(b.saved(0), saved, b.grad));
-    const Tensor dloss = b.grad.stride(0) == 0 ? b.grad : as_contiguous(b.grad);
-    const Tensor dlogits = Tensor::empty(saved.logits.sizes(), dloss.dtype(), dloss.device());
-    if (count)
-      launch("cross_entropy", dloss,
-             CrossEntropyBackward{saved.rows, b.saved(3).data(), dloss.data(), dloss.stride(0) != 0, dlogits.data()});
+    const Tensor made = early ? std::exchange(*early, {}) : Tensor(), divisor = b.saved(4);
+    if (grad_enabled())
+      return b.give(0,
+                    differentiable_gradient(b.saved(0), saved, expand(divisor ? b.grad / divisor : b.grad, {count})));
+    const bool each = b.grad.dim() && b.grad.stride(0) != 0;
+    const Tensor dloss = each ? as_contiguous(b.grad) : b.grad;
+    const Tensor dlogits = made ? made : Tensor::empty(saved.logits.sizes(), dloss.dtype(), dloss.device());
+    const LossGradient gradient{dloss.data(), data_or_null(divisor), each, dlogits.data()};
+    if (count) launch(op, dloss, CrossEntropyBackward{saved.rows, b.saved(3).data(), gradient, bool(made)});
     b.give(0, dlogits);
   });
-  return {loss, weights};
 }
 
 }  // namespace
@@ -104,12 +128,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& 
     rows = reshape(rows, {targets.numel(), classes});
     labels = reshape(labels, {targets.numel()});
   }
-  const auto [loss, weights] = row_losses(rows, labels, class_weight, ignore_index, smoothing);
-  if (reduction == Reduction::None) return logits.dim() == 2 ? loss : view(loss, expected);
-  if (reduction == Reduction::Sum) return sum(loss);
-  // If no row counts, the mean is 0.
-  const Tensor total = sum(weights);
-  return sum(loss) / pick(eq(total, 0), 1, total);
+  const Tensor loss = row_loss(rows, labels, class_weight, ignore_index, reduction, smoothing);
+  return reduction == Reduction::None && logits.dim() != 2 ? view(loss, expected) : loss;
 }
 
 }  // namespace pydl

@@ -1,4 +1,5 @@
 // The layers' ops, with the signatures of torch.nn.functional, and the optimiser step.
+#include "ops/clip.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -168,6 +169,8 @@ void bind_nn(py::module_& module) {
       },
       "input"_a, "target"_a, "weight"_a = py::none(), "ignore_index"_a = -100, "reduction"_a = "mean",
       "label_smoothing"_a = 0.0);
+  function(module, "_joint_norm", joint_norm, "tensors"_a);
+  function(module, "_clip_to_norm", clip_to_norm, "tensors"_a, "norm"_a, "limit"_a);
   function(module, "_optimizer_step", step, "kind"_a, "params"_a, "grads"_a, "state0"_a, "state1"_a, "state2"_a,
            "steps"_a, "fresh"_a, py::kw_only(), "lr"_a, "weight_decay"_a = 0.0, "eps"_a = 0.0, "momentum"_a = 0.0,
            "decay"_a = 0.0, "dampening"_a = 0.0, "lr_decay"_a = 0.0, "nesterov"_a = false, "maximize"_a = false,

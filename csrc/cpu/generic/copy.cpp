@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "cpu/generic/staging.h"
+#include "kernels/copies.h"
 #include "kernels/elementwise_formulas.h"
 
 namespace pydl::cpu::generic {
@@ -92,6 +93,11 @@ void Backend::run(const Context&, const Copy& copy) {
                       [&](const int64_t* offsets, int64_t width, int64_t height) {
                         copy_rectangle(size, out.at(offsets[0]), in.at(offsets[1]), width, height);
                       });
+}
+
+template <>
+void Backend::run(const Context& context, const Copies& all) {
+  for (int64_t i = 0; i < all.count; ++i) run(context, all.copies[i]);
 }
 
 }  // namespace pydl::cpu::generic

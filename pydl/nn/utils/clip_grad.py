@@ -19,6 +19,14 @@ def _gradients(op: str, parameters: Tensor | Iterable[Tensor], name: str, limit:
     return [stored_elements(grad) for each in distinct.values() if (grad := each.grad) is not None]
 
 
+def _alike(tensors: Iterable[Tensor]) -> list[list[Tensor]]:
+    """The tensors in groups that one kernel can take."""
+    groups: dict[object, list[Tensor]] = {}
+    for tensor in tensors:
+        groups.setdefault((tensor.device, tensor.dtype), []).append(tensor)
+    return list(groups.values())
+
+
 def _norm(tensor: Tensor, p: float) -> Tensor:
     if p in (0, 1, 2) or math.isinf(p):
         return pydl.norm(tensor, p)
@@ -36,12 +44,13 @@ def get_total_norm(
 ) -> Tensor:
     """The norm of all `tensors` as one vector, which does not overflow on the way."""
     p = float(norm_type)
-    norms = [
-        _norm(each.detach(), p) for each in ([tensors] if isinstance(tensors, Tensor) else tensors) if each.numel()
-    ]
+    filled = [each for each in ([tensors] if isinstance(tensors, Tensor) else tensors) if each.numel()]
+    norms = [_C._joint_norm(group) for group in _alike(filled)] if p == 2 else [_norm(x.detach(), p) for x in filled]
     if not norms:
         return _C.zeros(())
-    total = _norm(_C.stack([norm.to(norms[0].device) for norm in norms]), p)
+    total = norms[0]
+    if p != 2 or len(norms) > 1:
+        total = _norm(_C.stack([norm.to(total.device) for norm in norms]), p)
     if error_if_nonfinite and not math.isfinite(total):
         raise InvalidValueError(f"the total norm of order {p} is non-finite ({float(total)}), so it cannot be clipped")
     return total
@@ -60,10 +69,9 @@ def clip_grad_norm_(
     """
     gradients = _gradients("clip_grad_norm_", parameters, "max_norm", max_norm)
     total = get_total_norm(gradients, norm_type, error_if_nonfinite)
-    # Chosen on the device, so that a training step does not wait for the norm.
-    factor = (max_norm / (total + 1e-6)).clamp(max=1).masked_fill(~(total < math.inf), 1)
-    for gradient in gradients:
-        gradient.mul_(factor.to(gradient.device))
+    # The factor is chosen on the device, so that a training step does not wait for the norm.
+    for group in _alike(gradients):
+        _C._clip_to_norm(group, total.to(group[0].device, group[0].dtype), max_norm)
     return total
 
 
