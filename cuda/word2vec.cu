@@ -158,7 +158,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 1)
   const int64_t begin = train.count * warp / warps, end = train.count * (warp + 1) / warps;
   Walker<kWide> walker{train, 1.0f / warps, vectors + 2 * warp * pitch, vectors + (2 * warp + 1) * pitch, 0, 0};
   const auto draw = [&](int64_t at, int group) {
-    return lane_index() < kGroup && at < end ? train.output(at, group * kGroup + lane_index()) : -1;
+    const int k = group * kGroup + lane_index();
+    return lane_index() < kGroup && at < end ? train.output(at, k, [&] { return train.negative(at, k); }) : -1;
   };
   float losses = 0, loss = 0;
   int32_t upcoming = draw(begin, 0);

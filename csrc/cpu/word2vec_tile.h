@@ -25,7 +25,15 @@ PYDL_INLINE real* row_of(const RowTable& table, int64_t id) {
   return static_cast<real*>(table.data) + id * table.width;
 }
 
-PYDL_INLINE void prefetch_line(const real* line) { __builtin_prefetch(line, 1); }
+// Asks for a line in order to write it, which saves a second exchange with the core that wrote it last. On x86 the
+// built-in would ask only to read it, and a CPU that lacks this instruction ignores it.
+PYDL_INLINE void prefetch_line(const real* line) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
 
 // Lane l gets the sum of all lanes of parts[l].
 template <int kCount = kLanes>

@@ -34,6 +34,10 @@ PYDL_INLINE uint64_t split_mix(uint64_t seed, uint64_t index) {
 
 }  // namespace formula
 
+// A set of negatives serves this many positions, this far apart, so that its rows are mostly in the cache and not in
+// another core's. Even a rare word is still drawn more often than it occurs. Both are powers of two.
+inline constexpr int64_t kNoiseUses = 8, kNoisePeriod = 16;
+
 // One slot of Walker's alias table: its own row with probability threshold / 2^32, and otherwise `alias`.
 struct alignas(8) NoiseSlot {
   uint32_t threshold;
@@ -87,14 +91,20 @@ struct TrainWords {
     return {first, at, static_cast<int>(last - first)};
   }
 
-  // Output `k` of a position, or -1 for none.
-  PYDL_INLINE int32_t output(int64_t at, int k) const {
-    if (k == 0) return text[at];
-    if (k > negatives) return -1;
-    const uint64_t random = bits(at, k);
+  // Negative `k` of a position, from 1.
+  PYDL_INLINE int32_t negative(int64_t at, int k) const {
+    const uint64_t random = bits(at & ~(kNoisePeriod * (kNoiseUses - 1)), k);
     const int32_t own = below(random, descent.output.rows);
     const NoiseSlot slot = noise[own];
-    const int32_t id = slot.alias + (own - slot.alias) * (static_cast<uint32_t>(random) < slot.threshold);
+    return slot.alias + (own - slot.alias) * (static_cast<uint32_t>(random) < slot.threshold);
+  }
+
+  // Output `k` of a position, or -1 for none. drawn() is asked for the negative if there is one.
+  template <class Drawn>
+  PYDL_INLINE int32_t output(int64_t at, int k, const Drawn& drawn) const {
+    if (k == 0) return text[at];
+    if (k > negatives) return -1;
+    const int32_t id = drawn();
     return id == text[at] ? -1 : id;
   }
 

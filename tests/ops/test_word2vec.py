@@ -58,7 +58,8 @@ def words_oracle(start, text, cbow, window, negatives, noise, tolerances, seed, 
     inputs, outputs = (table.astype(np.float64) for table in start)
     loss = count = 0
     for at, word in enumerate(text):
-        draws = [split_mix(seed, at * (negatives + 1) + k) for k in range(negatives + 1)]
+        shared = at // 128 * 128 + at % 16  # the first position with the same negatives
+        draws = [split_mix(seed, (shared if k else at) * (negatives + 1) + k) for k in range(negatives + 1)]
         reach = 1 + ((draws[0] >> 32) * window >> 32)
         near = range(max(at - reach, 0), min(at + reach + 1, len(text)))
         context = [text[i] for i in near if i != at and min(text[min(i, at) : max(i, at) + 1]) >= 0]
