@@ -143,7 +143,8 @@ struct Step {
       const Piece gradient = Piece::recall(memory + layout.sum(), chunk);
       for (int64_t first = warp() * kBatch; first < text.size; first += layout.warps * kBatch)
         for (int64_t i = first; i < lesser(first + kBatch, text.size); ++i)
-          gradient.add_to(row_of(train.descent.input, text.ids[i]), chunk, width(), -lr);
+          gradient.add_to(row_of(train.descent.input, text.ids[i]), chunk, width(),
+                          -lr * train.row_rate<float>(text.ids[i]));
     }
   }
 };

@@ -115,12 +115,13 @@ double train_batch(const TrainBags& train, const TrainBags::Text* texts, int cou
             group_from(output, first + kGroup, 0, work.spare));
   for (int t = 0; t < count; ++t) {
     const TrainBags::Text text = texts[t];
+    const real rate = -lr / static_cast<real>(text.size);
     const int64_t upcoming = t + 1 == count ? next.size : 0;
     for (int64_t i = 0; i < greater(text.size, upcoming); ++i) {
       if (i < upcoming)
         for (int64_t c = 0; c < width; c += kLine) prefetch_line(row_of(input, next.ids[i]) + c);
       if (i < text.size)
-        add_step(row_of(input, text.ids[i]), -lr / static_cast<real>(text.size), means[t].stepped, width);
+        add_step(row_of(input, text.ids[i]), rate * train.row_rate<real>(text.ids[i]), means[t].stepped, width);
     }
   }
   return loss;

@@ -131,7 +131,8 @@ struct TrainBags {
   Lists bags, labels;    // [texts] each; a text's labels are distinct
   const int64_t* order;  // [count]
   int64_t count;
-  const void* weights;  // one for each output row, or null
+  const void* weights;    // one for each output row, or null
+  const void* row_rates;  // one for each input row, which multiplies its steps, or null
   bool one_vs_all;
 
   struct Flaw {
@@ -166,6 +167,11 @@ struct TrainBags {
   template <class T>
   PYDL_INLINE T weight(int32_t label) const {
     return weights ? static_cast<const T*>(weights)[label] : T(1);
+  }
+
+  template <class T>
+  PYDL_INLINE T row_rate(int32_t id) const {
+    return row_rates ? static_cast<const T*>(row_rates)[id] : T(1);
   }
 
   // With softmax, the factor of the probabilities in the gradient of the scores.

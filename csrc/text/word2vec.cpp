@@ -104,7 +104,7 @@ Tensor train_words(const Tables& tables, const Tensor& text, bool cbow, int32_t 
 }
 
 Tensor train_bags(const Tables& tables, const Ragged& bags, const Ragged& labels, const Tensor& order,
-                  const Tensor& class_weight, bool one_vs_all) {
+                  const Tensor& class_weight, const Tensor& row_rate, bool one_vs_all) {
   constexpr const char* kOp = "train_bags";
   Tensor totals;
   const Descent descent = begin_descent(kOp, tables, totals);
@@ -112,6 +112,7 @@ Tensor train_bags(const Tables& tables, const Ragged& bags, const Ragged& labels
   const int64_t texts = greater(bags.offsets.numel() - 1, 0);
   check_array(kOp, "order", order, DType::Int64, {order.numel()}, device);
   if (class_weight) check_array(kOp, "class_weight", class_weight, totals.dtype(), {descent.output.rows}, device);
+  if (row_rate) check_array(kOp, "row_rate", row_rate, totals.dtype(), {descent.input.rows}, device);
   const TrainBags train{descent,
                         texts,
                         lists_of(kOp, bags, texts, device),
@@ -119,6 +120,7 @@ Tensor train_bags(const Tables& tables, const Ragged& bags, const Ragged& labels
                         order.data<int64_t>(),
                         order.numel(),
                         data_or_null(class_weight),
+                        data_or_null(row_rate),
                         one_vs_all};
   if (train.count) launch(kOp, totals, train);
   return totals;

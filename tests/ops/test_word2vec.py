@@ -141,7 +141,7 @@ def ragged(lists):
     return np.concatenate(lists).astype(np.int32), np.cumsum([0, *map(len, lists)])
 
 
-def bags_oracle(start, bags, labels, order, weights, one_vs_all, lr):
+def bags_oracle(start, bags, labels, order, weights, one_vs_all, lr, row_rates):
     inputs, outputs = (table.astype(np.float64) for table in start)
     weights = np.ones(len(outputs)) if weights is None else weights
     loss = count = 0
@@ -160,7 +160,8 @@ def bags_oracle(start, bags, labels, order, weights, one_vs_all, lr):
             loss -= factors @ np.log(chances)
             slopes = factors.sum() * chances - factors
         rate = np.interp(turn, [0, len(order)], lr)
-        np.subtract.at(inputs, bag, rate * (slopes @ outputs) / len(bag))
+        shares = 1 if row_rates is None else row_rates[bag, None]
+        np.subtract.at(inputs, bag, rate * shares * (slopes @ outputs) / len(bag))
         outputs -= rate * np.outer(slopes, mean)
         count += 1
     return (inputs, outputs), loss, count
@@ -178,11 +179,13 @@ def test_bags_take_the_steps_of_the_oracle(device, one_vs_all, dim, classes, tex
     labels = [rng.permutation(classes)[:size] for size in (1, 1, 0, *rng.integers(1, 4, texts - 3))]
     order = rng.permutation(texts)
     weights = rng.uniform(0.5, 2, classes).astype(np.float32) if weighted else None
+    row_rates = rng.uniform(0.5, 2, 60).astype(np.float32) if weighted else None
     # With many labels, the CPU's texts share a step and its rate. That differs from single steps by the order of lr.
     lr, tolerance = ((LR, LR / 2), 1e-4) if classes < 32 else ((5e-4 if one_vs_all else 5e-3,) * 2, 0.01)
-    expected, loss, count = bags_oracle(start, bags, labels, order, weights, one_vs_all, lr)
+    expected, loss, count = bags_oracle(start, bags, labels, order, weights, one_vs_all, lr, row_rates)
     trained = on(device, *start)
-    totals = _C._train_bags(*trained, *on(device, *ragged(bags), *ragged(labels), order, weights), one_vs_all, *lr)
+    data = on(device, *ragged(bags), *ragged(labels), order, weights)
+    totals = _C._train_bags(*trained, *data, one_vs_all, *lr, *on(device, row_rates))
     assert totals.tolist() == [pytest.approx(loss, rel=tolerance / 10), count]
     assert_same_steps(trained, expected, start, tolerance)
     assert not any(table[:, dim:].any() for table in trained)
