@@ -84,12 +84,10 @@ class Word2Vec(NeuralModel):
         super()._check_options()
         check_choice("mode", self.mode, ("skipgram", "cbow"))
         check_choice("loss", self.loss, ("negative", "softmax"))
-        for name in ("dim", "window", "min_count", "negative", "sample", "epochs"):
-            if getattr(self, name) is None:
-                raise ValueError(f"{name} must be a number, got None")
-        for name in ("dim", "window", "min_count", "max_vocab"):
-            check_integer(name, getattr(self, name))
-        check_integer("negative", self.negative, least=1 if self.loss == "negative" else 0)
+        for name in ("dim", "window", "min_count", "epochs"):
+            check_integer(name, getattr(self, name), optional=False)
+        check_integer("max_vocab", self.max_vocab, least=2)
+        check_integer("negative", self.negative, least=1 if self.loss == "negative" else 0, optional=False)
         if self.loss == "softmax" and self.negative not in (0, self._defaults()["negative"]):
             raise ValueError(f'negative={self.negative} does not apply to loss="softmax", which draws no negatives')
         for name, limit in _LIMITS.items():
@@ -178,7 +176,7 @@ class Word2Vec(NeuralModel):
                 cbow=self.mode == "cbow",
                 window=int(self.window),
                 negative=self._negatives,
-                sample=float(self.sample),
+                sample=float(self.sample or 0),
                 epochs=int(self.epochs),
                 lr=_RATES[self.mode, self.loss] if self.lr is None else float(self.lr),
             )
@@ -215,9 +213,8 @@ class Word2Vec(NeuralModel):
         self._vocabulary = known.merged(seen.take(np.flatnonzero(old))).merged(new)
         if len(self._vocabulary) < 2:
             raise ValueError(
-                f"training needs two different words, but min_count={self.min_count} and max_vocab={self.max_vocab} "
-                f"leave {len(self._vocabulary)} of the corpus's {len(seen)}, the commonest of which has a count of "
-                f"{seen.counts.max()}"
+                f"training needs two different words, but min_count={self.min_count} leaves {len(self._vocabulary)} "
+                f"of the corpus's {len(seen)}; the highest count is {seen.counts.max()}"
             )
         return self._vocabulary.counts - np.pad(known.counts, (0, len(self._vocabulary) - len(known)))
 

@@ -132,7 +132,7 @@ def test_a_tiny_corpus_trains_although_thinning_leaves_nothing():
     ("corpus", "options", "message"),
     [
         ([], {}, "no words"),
-        (["a b c"], {"min_count": 5}, "min_count=5.* leave 0 of the corpus's 3"),
+        (["a b c"], {"min_count": 5}, "min_count=5 leaves 0 of the corpus's 3"),
         (["red", "fox"], {}, "no sentence of the corpus has two words"),
         (["a b", None], {}, "row 1 is missing"),
     ],
