@@ -23,15 +23,15 @@ cpu::VectorTable table_of(const Array<float>& vectors) {
   return {vectors.data(), vectors.shape(0), vectors.shape(1)};
 }
 
-Tuple<Array<int8_t>, Array<float>> sketch(const Array<float>& vectors) {
+Tuple<Array<uint8_t>, Array<float>> sketch(const Array<float>& vectors) {
   const cpu::VectorTable table = table_of(vectors);
-  Array<int8_t> codes({table.rows, cpu::sketch_width(table.dim)});
+  Array<uint8_t> codes({table.rows, cpu::sketch_width(table.dim)});
   Array<float> scales({table.rows, int64_t{2}});
   cpu::sketch_rows(table, codes.mutable_data(), reinterpret_cast<cpu::RowScale*>(scales.mutable_data()));
   return py::make_tuple(codes, scales);
 }
 
-std::vector<std::pair<int64_t, float>> nearest(const Array<float>& vectors, const Array<int8_t>& codes,
+std::vector<std::pair<int64_t, float>> nearest(const Array<float>& vectors, const Array<uint8_t>& codes,
                                                const Array<float>& scales, const Array<double>& query, int64_t count) {
   const cpu::VectorTable table = table_of(vectors);
   PYDL_CHECK(Value,

@@ -1,6 +1,7 @@
 """`pydl embed train|similar|analogy|cluster|plot|evaluate|convert`."""
 
 import inspect
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -42,15 +43,20 @@ def _print_words(neighbours: list[tuple[str, float]]) -> None:
         print(f"{word}\t{cosine:.4f}")
 
 
+def _given(flags: dict[str, Any], known: Iterable[str], mode: str | None) -> dict[str, Any]:
+    """The flags that were set, all of which must be `known` to this mode."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    if unknown := given.keys() - known:
+        raise BadParameter(f"it does not apply to --mode {mode or 'skipgram'}", param_hint=f"--{min(unknown)}")
+    return given
+
+
 def _trainer(mode: str | None, start: Path | None, given: dict[str, Any]) -> Any:
     """A new model or the one in `start`, with the options that were given."""
     if mode not in (None, "skipgram", "cbow", "counts"):
         raise BadParameter(f"{mode!r} is not skipgram, cbow or counts", param_hint="--mode")
     trainer = pydl.models.CountEmbeddings if mode == "counts" else pydl.models.Word2Vec
-    given = given | {"mode": None if mode == "counts" else mode}
-    given = {name: value for name, value in given.items() if value is not None}
-    if unknown := given.keys() - inspect.signature(trainer).parameters.keys():
-        raise BadParameter(f"it does not apply to --mode {mode or 'skipgram'}", param_hint=f"--{min(unknown)}")
+    given = _given(given | {"mode": None if mode == "counts" else mode}, inspect.signature(trainer).parameters, mode)
     return trainer(**given) if start is None else trainer.load(start, **given)
 
 
@@ -70,6 +76,9 @@ def train(
     power: Annotated[float | None, Option(help="For counts: the power of the singular values. Default: 0.5.")] = None,
     epochs: options.Epochs = None,
     lr: options.LearningRate = None,
+    valid: options.Valid = None,
+    patience: options.Patience = None,
+    checkpoint: options.Checkpoint = None,
     lowercase: options.Lowercase = False,
     punctuation: options.Punctuation = "keep",
     column: options.Column = None,
@@ -82,9 +91,10 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train word vectors on CORPUS."""
-    _check_vectors_output(output, header, corpus, model, start)
+    sources = corpus, checkpoint, None if valid is None else Path(valid)
+    _check_vectors_output(output, header, *sources, model, start)
     if model is not None:
-        check_model_output(model, corpus)
+        check_model_output(model, *sources)
     tokenizer = pydl.text.Tokenizer(lowercase=lowercase, punctuation=punctuation)
     given = {
         "dim": dim,
@@ -103,7 +113,9 @@ def train(
         "device": None if device == "cpu" else device,
     }
     trainer = _trainer(mode, start, given)
-    (trainer.partial_fit if start else trainer.fit)(corpus, column=column, encoding=encoding, verbose=not quiet)
+    run = {"valid": options.path_or_fraction(valid), "patience": patience, "checkpoint": checkpoint}
+    run = _given(run, () if mode == "counts" else run, mode)
+    (trainer.partial_fit if start else trainer.fit)(corpus, column=column, encoding=encoding, verbose=not quiet, **run)
     trainer.embeddings.save(output, header=header)
     if model is not None:
         trainer.save(model)

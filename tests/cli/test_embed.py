@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import pydl
 from pydl.cli import main
-from pydl.models import CountEmbeddings, Embeddings
+from pydl.models import CountEmbeddings, Embeddings, Word2Vec
 from pydl.text import Tokenizer
 from tests.vectors import assert_same, grouped_table, topic_sentences
 
@@ -25,6 +26,29 @@ def run(tmp_path, monkeypatch, capsys):
 
 def printed(neighbours):
     return 0, "".join(f"{word}\t{cosine:.4f}\n" for word, cosine in neighbours), ""
+
+
+@pytest.fixture
+def _one_thread():
+    """Lock-free training repeats itself only on one thread."""
+    before = pydl.get_num_threads()
+    pydl.set_num_threads(1)
+    yield
+    pydl.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("_one_thread")
+def test_flags_give_the_word2vec_that_python_gives(run):
+    flags = "--mode cbow --dim 8 --window 3 --max-vocab 25 --negative 2 --sample 0.1 --epochs 2 --lr 0.03 --seed 4"
+    status, out, err = run(f"train corpus.txt -o first.bin {flags} --valid 0.2 --checkpoint run --model m.safetensors")
+    assert (status, out, err.count("valid_loss")) == (0, "", 2)
+    assert run("train corpus.txt -o more.vec --from m.safetensors -q") == (0, "", "")
+    model = Word2Vec(8, 3, mode="cbow", max_vocab=25, negative=2, sample=0.1, epochs=2, lr=0.03, seed=4)
+    model.fit("corpus.txt", valid=0.2)
+    for name in ("first.bin", "m.safetensors"):
+        assert_same(Embeddings.load(name), model.embeddings.words, model.embeddings.vectors)
+    model.partial_fit("corpus.txt")
+    assert_same(Embeddings.load("more.vec"), model.embeddings.words, model.embeddings.vectors)
 
 
 def test_flags_give_the_counting_model_that_python_gives(run):
@@ -89,6 +113,9 @@ def test_convert_from_standard_input(tmp_path):
         ("train missing.txt -o new.bin --no-header", "only text"),
         ("train corpus.txt -o new.bin --mode glove", "--mode"),
         ("train corpus.txt -o new.bin --mode counts --epochs 2", "--epochs: it does not apply to --mode counts"),
+        ("train corpus.txt -o new.bin --mode counts --valid 0.1", "--valid"),
+        ("train corpus.txt -o new.bin --power 1", "--power: it does not apply to --mode skipgram"),
+        ("train v.bin -o corpus.txt --valid corpus.txt", "would replace"),
         ("train corpus.txt -o new.bin --mode counts --device cuda", "--device"),
         ("train missing.txt -o new.bin --mode counts", "missing.txt: No such file"),
         ("similar missing.safetensors a", "missing.safetensors: No such file"),

@@ -1,10 +1,12 @@
 #include "cpu/generic/nearest.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "core/thread_pool.h"
 
@@ -12,10 +14,12 @@ namespace pydl::cpu {
 namespace {
 
 constexpr float kLargestCode = 127;
+constexpr int kZeroCode = 128;              // unsigned bytes are the quicker to widen
 constexpr int kFineBits = 8;                // kept below a code's last bit, to measure what rounding loses
 constexpr int64_t kWidestSketch = 1 << 16;  // keeps the sums of squares within 32 bits
 constexpr float kRoundingSlack = 1e-5f;     // covers the float arithmetic of a bound
-constexpr int kChains = 8;
+constexpr int kChains = 8, kGroup = 4;
+constexpr int64_t kAhead = 2048;  // bytes
 
 // The sum of term(0) ... term(count - 1), in independent chains so that it vectorises.
 template <class Term>
@@ -42,8 +46,8 @@ float largest_magnitude(const float* row, int64_t dim) {
   return std::bit_cast<float>(largest);
 }
 
-RowScale sketch_row(const float* __restrict row, int64_t dim, int8_t* __restrict codes) {
-  std::fill_n(codes, sketch_width(dim), 0);
+RowScale sketch_row(const float* __restrict row, int64_t dim, uint8_t* __restrict codes) {
+  std::fill_n(codes, sketch_width(dim), kZeroCode);
   const float largest = largest_magnitude(row, dim);
   if (!std::isfinite(largest)) return {0, std::numeric_limits<float>::quiet_NaN()};
   if (largest == 0) return {0, 0};
@@ -54,7 +58,7 @@ RowScale sketch_row(const float* __restrict row, int64_t dim, int8_t* __restrict
     const int16_t fine = static_cast<int32_t>(row[i] * factor);
     const int16_t code = static_cast<int16_t>(fine + (1 << (kFineBits - 1))) >> kFineBits;
     const int16_t lost = fine - (code << kFineBits);
-    codes[i] = static_cast<int8_t>(code);
+    codes[i] = static_cast<uint8_t>(code + kZeroCode);
     code_squares += code * code;
     lost_squares += lost * lost;
   }
@@ -66,10 +70,12 @@ RowScale sketch_row(const float* __restrict row, int64_t dim, int8_t* __restrict
 }
 
 // Even the baseline instruction sets multiply and add 16-bit pairs at once, fast enough to keep up with memory.
-int32_t product(const int8_t* codes, const int16_t* query, int64_t dim) {
-  int32_t sum = 0;
-  for (int64_t i = 0, width = sketch_width(dim); i < width; ++i) sum += int16_t{codes[i]} * query[i];
-  return sum;
+// Several rows share each load of the query.
+std::array<int32_t, kGroup> products(const uint8_t* const (&rows)[kGroup], const int16_t* query, int64_t dim) {
+  std::array<int32_t, kGroup> sums{};
+  for (int64_t i = 0, width = sketch_width(dim); i < width; ++i)
+    for (int j = 0; j < kGroup; ++j) sums[j] += int16_t{rows[j][i]} * query[i];
+  return sums;
 }
 
 bool better(const Neighbour& a, const Neighbour& b) {
@@ -104,23 +110,24 @@ __attribute__((noinline)) float cosine(const float* row, const double* query, in
 
 }  // namespace
 
-void sketch_rows(const VectorTable& table, int8_t* codes, RowScale* scales) {
+void sketch_rows(const VectorTable& table, uint8_t* codes, RowScale* scales) {
   parallel_for(table.rows, 0.5 * table.rows * table.dim, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row)
       scales[row] = sketch_row(table.values + row * table.dim, table.dim, codes + row * sketch_width(table.dim));
   });
 }
 
-std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* codes, const RowScale* scales,
+std::vector<Neighbour> nearest_rows(const VectorTable& table, const uint8_t* codes, const RowScale* scales,
                                     const double* query, int64_t count) {
   count = lesser(count, table.rows);
   if (count < 1) return {};
   const int64_t dim = table.dim, width = sketch_width(dim);
-  // A row's codes are at most 127 * sqrt(dim) long, so with this factor no product leaves 32 bits.
+  // A row's codes are at most 255 * sqrt(dim) long, so with this factor no product leaves 32 bits.
   const double factor = std::min(32000.0, (1 << 22) / std::sqrt(dim));
   std::vector<int16_t> query_codes(width);
   for (int64_t i = 0; i < dim; ++i) query_codes[i] = static_cast<int16_t>(std::lround(query[i] * factor));
-  const float query_step = 1 / factor, query_error = std::sqrt(dim) / 2 / factor;
+  const float query_step = 1 / factor, query_doubt = std::sqrt(dim) / 2 / factor + kRoundingSlack;
+  const int32_t zero_sum = kZeroCode * std::accumulate(query_codes.begin(), query_codes.end(), 0);
 
   const Nanoseconds cost = table.rows * (1 + width / 32.0);
   const int64_t parts = parts_for(table.rows, cost);
@@ -128,11 +135,19 @@ std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* code
   std::vector<Leaders> leaders(threads, Leaders(count));
   parallel_tasks(parts, cost, threads, [&](int64_t part, int worker) {
     Leaders& best = leaders[worker];
-    for (int64_t row = table.rows * part / parts, end = table.rows * (part + 1) / parts; row < end; ++row) {
-      const auto [step, error] = scales[row];
-      const float estimate = step * query_step * product(codes + row * width, query_codes.data(), dim);
-      const float doubt = error + query_error + kRoundingSlack;
-      if (estimate + doubt >= best.bar()) best.offer({row, cosine(table.values + row * dim, query, dim)});
+    for (int64_t first = table.rows * part / parts, end = table.rows * (part + 1) / parts; first < end;
+         first += kGroup) {
+      const uint8_t* group[kGroup];
+      for (int j = 0; j < kGroup; ++j) group[j] = codes + lesser(first + j, end - 1) * width;
+      // The hardware does not see several short rows as one stream.
+      for (int64_t at = first * width + kAhead, stop = lesser(at + kGroup * width, end * width); at < stop; at += 64)
+        __builtin_prefetch(codes + at);
+      const std::array<int32_t, kGroup> sums = products(group, query_codes.data(), dim);
+      for (int64_t row = first; row < lesser(first + kGroup, end); ++row) {
+        const float estimate = scales[row].step * query_step * (sums[row - first] - zero_sum);
+        if (estimate + (scales[row].error + query_doubt) >= best.bar())
+          best.offer({row, cosine(table.values + row * dim, query, dim)});
+      }
     }
   });
 

@@ -15,7 +15,7 @@ struct VectorTable {
   int64_t rows, dim;
 };
 
-// A row's unit vector is `step` times its codes, plus a vector no longer than `error`.
+// A row's unit vector is `step` times its centred codes, plus a vector no longer than `error`.
 struct RowScale {
   float step, error;
 };
@@ -23,7 +23,7 @@ struct RowScale {
 constexpr int64_t sketch_width(int64_t dim) { return (dim + 15) & -16; }
 
 // Fills codes [rows, sketch_width(dim)] and scales [rows]. A row with a NaN or an infinity gets a NaN error.
-void sketch_rows(const VectorTable& table, int8_t* codes, RowScale* scales);
+void sketch_rows(const VectorTable& table, uint8_t* codes, RowScale* scales);
 
 struct Neighbour {
   int64_t row;
@@ -32,7 +32,7 @@ struct Neighbour {
 
 // The `count` best rows, best first and in their own order where equal. query [dim] has length 1 or 0. The cosine of a
 // zero vector is 0.
-std::vector<Neighbour> nearest_rows(const VectorTable& table, const int8_t* codes, const RowScale* scales,
+std::vector<Neighbour> nearest_rows(const VectorTable& table, const uint8_t* codes, const RowScale* scales,
                                     const double* query, int64_t count);
 
 }  // namespace pydl::cpu
