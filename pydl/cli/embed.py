@@ -1,6 +1,7 @@
 """`pydl embed train|similar|analogy|cluster|plot|evaluate|convert`."""
 
 import inspect
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,8 +40,8 @@ def _check_vectors_output(output: Path, header: bool, *inputs: Path | None) -> N
 
 
 def _print_words(neighbours: list[tuple[str, float]]) -> None:
-    for word, cosine in neighbours:
-        print(f"{word}\t{cosine:.4f}")
+    sys.stdout.buffer.write("".join(f"{word}\t{cosine:.4f}\n" for word, cosine in neighbours).encode())
+    sys.stdout.buffer.flush()
 
 
 def _given(flags: dict[str, Any], known: Iterable[str], mode: str | None) -> dict[str, Any]:

@@ -50,28 +50,37 @@ def read_analogies(source: Any, encoding: str | None) -> dict[str, list[list[str
     return sections
 
 
-def _cells(line: str) -> list[str]:
-    """A row's cells, between the first of these that gives three: tabs, semicolons, commas, bars or spaces."""
+def _cells(line: str) -> list[str] | None:
+    """A row's cells, between the first of these that gives three: tabs, semicolons, commas or bars."""
     for separator in "\t;,|":
         cells = [cell.strip() for cell in next(csv.reader([line.rstrip(separator)], delimiter=separator))]
         if len(cells) >= 3:
             return cells
-    return line.split()
+    return None
 
 
-def _score(cell: Any) -> float | None:
+def _number(cell: Any) -> float | None:
     try:
-        score = float(cell.replace(",", ".") if isinstance(cell, str) else cell)
+        return float(cell.replace(",", ".") if isinstance(cell, str) else cell)
     except (ValueError, TypeError):
         return None
-    return score if math.isfinite(score) else None
+
+
+def _below_header(path: StrPath, encoding: str | None) -> Iterator[tuple[str, list[str]]]:
+    """The rows from the first that has a score, or from below the first that has cells."""
+    begun = False
+    for place, line in _lines(path, encoding):
+        cells = _cells(line)
+        row = cells or line.split()
+        scored = len(row) == 3 and _number(row[2]) is not None
+        if begun or scored:
+            yield place, row
+        begun = begun or scored or cells is not None
 
 
 def _pair_rows(source: Any, columns: Sequence[str] | None, encoding: str | None) -> Iterator[tuple[str, list[Any]]]:
     if columns is None:
-        return (
-            ((place, _cells(line)) for place, line in _lines(source, encoding)) if is_path(source) else _items(source)
-        )
+        return _below_header(source, encoding) if is_path(source) else _items(source)
     if isinstance(columns, str) or len(columns) != 3:
         raise ValueError(f"columns must name the two words' columns and the score's, got {columns!r}")
     if is_path(source):
@@ -83,18 +92,14 @@ def _pair_rows(source: Any, columns: Sequence[str] | None, encoding: str | None)
 def read_pairs(source: Any, columns: Sequence[str] | None, encoding: str | None) -> list[tuple[str, str, float]]:
     """Rows of two words and a score. A file may have a title and a header above them."""
     pairs: list[tuple[str, str, float]] = []
-    refusal = None
     for place, cells in _pair_rows(source, columns, encoding):
-        score = _score(cells[2]) if len(cells) == 3 else None
-        if score is not None and all(isinstance(word, str) and word for word in cells[:2]):
-            pairs.append((cells[0], cells[1], score))
-            continue
-        hint = "; name three of the columns to use" if len(cells) > 3 else ""
-        refusal = ValueError(f"{place}: expected two words and a score, got {cells!r:.100}{hint}")
-        if pairs or columns or not is_path(source):
-            raise refusal
-    if refusal and not pairs:
-        raise refusal
+        score = _number(cells[2]) if len(cells) == 3 else None
+        if score is None or not math.isfinite(score) or not all(isinstance(word, str) and word for word in cells[:2]):
+            hint = "; name three of the columns to use" if len(cells) > 3 else ""
+            raise ValueError(f"{place}: expected two words and a score, got {cells!r:.100}{hint}")
+        pairs.append((cells[0], cells[1], score))
+    if not pairs:
+        raise ValueError(f"{name_of(source) if is_path(source) else 'pairs'} has no row of two words and a score")
     return pairs
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
@@ -123,7 +124,14 @@ class Embeddings:
         if not isinstance(word, str):
             raise TypeError(f"a word must be a string, not {word!r}")
         if word not in self._words:
-            spellings = (word.strip(), word.lower(), word.title(), word.upper(), "_".join(word.split()))
+            spellings = (
+                word.strip(),
+                word.lower(),
+                word.title(),
+                word.upper(),
+                "_".join(word.split()),
+                normalize("NFC", word),
+            )
             hint = next((f", but {other!r} is" for other in spellings if other in self._words), "")
             raise UnknownWordError(f"the word {word!r} is not in the vocabulary{hint}")
         return self._words[word]
