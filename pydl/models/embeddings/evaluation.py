@@ -20,11 +20,11 @@ _FEWEST_QUESTIONS_AT_ONCE = 128  # fewer would not repay the product's pass over
 _GUESSES = 5  # gensim looks among so many for a word that is not the question's own in another case
 
 
-def _lines(path: StrPath, encoding: str | None) -> Iterator[tuple[str, str]]:
+def _lines(path: StrPath, encoding: str | None, comment: str) -> Iterator[tuple[str, str]]:
     """Each line that is neither blank nor a comment, after its place for messages."""
     with open_text(path, encoding) as file:
         for number, line in enumerate(file, 1):
-            if line.strip(",;\t \n") and not line.startswith("#"):
+            if line.strip(",;\t \n") and not line.startswith(comment):
                 yield f"{name_of(path)}, line {number}", line.strip()
 
 
@@ -35,7 +35,9 @@ def _items(rows: Iterable[Any]) -> Iterator[tuple[str, list[Any]]]:
 
 def read_analogies(source: Any, encoding: str | None) -> dict[str, list[list[str]]]:
     """The questions of each section. In a file, a line that starts with a colon names those after it."""
-    rows = ((place, line.split()) for place, line in _lines(source, encoding)) if is_path(source) else _items(source)
+    rows = _items(source)
+    if is_path(source):
+        rows = ((place, line.split()) for place, line in _lines(source, encoding, "# "))  # "#word" may be a hashtag
     sections: dict[str, list[list[str]]] = {}
     name = "all"
     for place, words in rows:
@@ -69,7 +71,7 @@ def _number(cell: Any) -> float | None:
 def _below_header(path: StrPath, encoding: str | None) -> Iterator[tuple[str, list[str]]]:
     """The rows from the first that has a score, or from below the first that has cells."""
     begun = False
-    for place, line in _lines(path, encoding):
+    for place, line in _lines(path, encoding, "#"):
         cells = _cells(line)
         row = cells or line.split()
         scored = len(row) == 3 and _number(row[2]) is not None

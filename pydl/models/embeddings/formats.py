@@ -7,7 +7,7 @@ import sys
 import warnings
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)
 _NOT_TEXT = re.compile(rb"[^ \n]* [^\n]*[^ -~\s]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _UNWRITABLE = re.compile("[ \t\n]|^\ufeff|^$")
-_LOOKALIKES = {
+_LOOKALIKES: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself. Run `git lfs pull`",
     b"\xba\x16\x4f\x2f": "it is a fastText model. Load the .vec file that comes with it",
     b"PK\x03\x04": "it is a zip archive. Unpack it first",
@@ -64,7 +64,7 @@ class _Rows:
 
 def _check_kind(start: bytes, encoding: str | None) -> None:
     for magic, cause in _LOOKALIKES.items():
-        if encoding is None and start.startswith(magic):  # type: ignore[arg-type]
+        if encoding is None and start.startswith(magic):
             raise ValueError(cause)
 
 
@@ -74,10 +74,7 @@ def _count_values(line: bytes) -> int:
     return next((count for count, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))
 
 
-def _read_text(binary_file: BinaryIO, limit: int | None, encoding: str | None) -> _Rows:
-    # Only a newline ends a row, since other tools leave carriage returns inside words.
-    file = io.TextIOWrapper(binary_file, encoding or "utf-8", "surrogateescape", newline="\n")
-
+def _read_text(file: TextIO, limit: int | None) -> _Rows:
     def read(size: int = 0) -> bytes:
         return (file.read(size) + file.readline()).encode(errors="surrogateescape")
 
@@ -135,8 +132,11 @@ def _read_binary(file: BinaryIO, limit: int | None, encoding: str | None) -> _Ro
 def _read_rows(path: StrPath, binary: bool, limit: int | None, encoding: str | None) -> _Rows:
     with open_binary(path) as file:
         _check_kind(file.peek(64), encoding)  # type: ignore[attr-defined]
-        rows = (_read_binary if binary else _read_text)(file, limit, encoding)
-    return rows or _read_rows(path, False, limit, encoding)
+        if binary:
+            return _read_binary(file, limit, encoding) or _read_rows(path, False, limit, encoding)
+        # Only a newline ends a row, since other tools leave carriage returns inside words.
+        with io.TextIOWrapper(file, encoding or "utf-8", "surrogateescape", newline="\n") as text:
+            return _read_text(text, limit)
 
 
 def _mend(words: list[str], path: StrPath) -> None:

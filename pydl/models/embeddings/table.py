@@ -124,14 +124,8 @@ class Embeddings:
         if not isinstance(word, str):
             raise TypeError(f"a word must be a string, not {word!r}")
         if word not in self._words:
-            spellings = (
-                word.strip(),
-                word.lower(),
-                word.title(),
-                word.upper(),
-                "_".join(word.split()),
-                normalize("NFC", word),
-            )
+            plain = "_".join(normalize("NFC", word).split())
+            spellings = plain, plain.lower(), plain.title(), plain.upper()
             hint = next((f", but {other!r} is" for other in spellings if other in self._words), "")
             raise UnknownWordError(f"the word {word!r} is not in the vocabulary{hint}")
         return self._words[word]
@@ -285,9 +279,7 @@ class Embeddings:
         return judge.similarity(evaluation.read_pairs(pairs, columns, encoding))
 
     def evaluate(self, analogies: Any = None, similarity: Any = None, **options: Any) -> dict[str, Any]:
-        """Either evaluation or both in one dict, where the counts of skipped rows are `skipped_questions` and
-        `skipped_pairs`. `options` go to each.
-        """
+        """Either evaluation or both in one dict, with `skipped_questions` and `skipped_pairs`. `options` go to each."""
         if analogies is None and similarity is None:
             raise ValueError("there is nothing to evaluate on; give analogies, similarity or both")
         scores: dict[str, Any] = {}
