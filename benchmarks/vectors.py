@@ -21,7 +21,7 @@ _FILES = {"binary": "v.bin", "text": "v.txt", "GloVe": "glove.txt", "mapped": "v
 _OPERATIONS = [*(f"load {kind}" for kind in _FILES), "first most_similar", "most_similar", "analogies"]
 
 
-def _prepare(folder: Path, options: argparse.Namespace) -> str:
+def _prepare(folder: Path, options: argparse.Namespace, operations: list[str]) -> str:
     """Write the files that both libraries read, and describe them."""
     from gensim.models import KeyedVectors
 
@@ -34,7 +34,8 @@ def _prepare(folder: Path, options: argparse.Namespace) -> str:
         words = [f"word{row}" for row in range(options.words)]
         table = Embeddings(words, rng.standard_normal((options.words, options.dim), np.float32))
     for kind, name in _FILES.items():
-        table.save(folder / name, header=kind != "GloVe")
+        if kind == "binary" or f"load {kind}" in operations:
+            table.save(folder / name, header=kind != "GloVe")
     peer = KeyedVectors(table.dim)
     peer.add_vectors(table.words, table.vectors)
     peer.save(str(folder / "v.kv"), separately=["vectors"])
@@ -134,7 +135,8 @@ def main(arguments: list[str] | None = None) -> None:
     threads = options.threads or pydl.get_num_threads()
     turns: dict[str, list[Any]] = {"pydl": [], "gensim": []}
     with tempfile.TemporaryDirectory() as folder:
-        print(f"{_prepare(Path(folder), options)}, {threads} threads, median of {options.rounds} rounds\n", flush=True)
+        size = _prepare(Path(folder), options, operations)
+        print(f"{size}, {threads} threads, median of {options.rounds} rounds\n", flush=True)
         for name in list(turns) * options.rounds:
             process = python(threads, "-m", "benchmarks.vectors", *options.filters, "--turn", name, folder)
             if not (answer := process.communicate()[0]):

@@ -117,20 +117,18 @@ class CountEmbeddings(Model):
 
     def _train(self, corpus: Corpus, verbose: bool | None, further: bool) -> Self:
         start = time.perf_counter()
-        with Progress(3, 0, verbose) as progress:
-            words = self._words_of(corpus, self._embeddings.words if further else [])
-            old = self._counts if further else Sparse(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, "f4"))
-            old = old._replace(offsets=np.pad(old.offsets, (0, len(words) + 1 - len(old.offsets)), "edge"))
-            blocks = (block.ids for block in corpus.blocks(Vocabulary(words), end=-1))
-            counts = _count_pairs(old, blocks, self.window)
-            progress.say(
-                f"counted {len(counts.values)} pairs of {len(words)} words  {time.perf_counter() - start:.1f} s"
-            )
-            matrix, transpose = _positive_pmi(counts, self.smoothing)
-            if not len(matrix.values):
-                raise ValueError("no two words occur together more often than by chance; is a sentence on each line?")
-            vectors = scaled_left_vectors(matrix, transpose, self.dim, self.power, np.random.default_rng(self.seed))
-            progress.say(f"factorised  {time.perf_counter() - start:.1f} s")
+        progress = Progress(0, 0, verbose)  # never entered: the number of rounds is not known, so there is no bar
+        words = self._words_of(corpus, list(self._embeddings) if further else [])
+        old = self._counts if further else Sparse(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, "f4"))
+        old = old._replace(offsets=np.pad(old.offsets, (0, len(words) + 1 - len(old.offsets)), "edge"))
+        blocks = (block.ids for block in corpus.blocks(Vocabulary(words), end=-1))
+        counts = _count_pairs(old, blocks, self.window)
+        progress.say(f"counted {len(counts.values)} pairs of {len(words)} words  {time.perf_counter() - start:.1f} s")
+        matrix, transpose = _positive_pmi(counts, self.smoothing)
+        if not len(matrix.values):
+            raise ValueError("no two words occur together more often than by chance; is a sentence on each line?")
+        vectors = scaled_left_vectors(matrix, transpose, self.dim, self.power, np.random.default_rng(self.seed))
+        progress.say(f"factorised  {time.perf_counter() - start:.1f} s")
         history = self.history if further else []
         record = {"epoch": len(history) + 1, "pairs": len(counts.values), "seconds": time.perf_counter() - start}
         self._embeddings, self._counts, self._fitted = Embeddings(words, vectors), counts, True
@@ -142,7 +140,7 @@ class CountEmbeddings(Model):
         return self.embeddings.evaluate(analogies, similarity, **options)
 
     def _state(self) -> dict[str, Any]:
-        words = Vocabulary(self._embeddings.words).state()
+        words = Vocabulary(self._embeddings).state()
         return {"vocabulary": words, "vectors": self._embeddings.vectors, "counts": self._counts._asdict()}
 
     def _restore(self, state: dict[str, Any]) -> None:
