@@ -144,7 +144,8 @@ def main(arguments: list[str] | None = None) -> None:
             turns[name].append(json.loads(answer))
     print("| operation | pydl, ms | gensim, ms | ratio |\n|---|--:|--:|--:|")
     for operation in operations:
-        np.testing.assert_allclose(*(turns[name][0][operation][1] for name in turns), atol=1e-5, err_msg=operation)
+        result, expected = (turns[name][0][operation][1] for name in turns)
+        np.testing.assert_allclose(result, expected, atol=1e-5, err_msg=operation)
         ours, theirs = (1000 * median(turn[operation][0] for turn in turns[name]) for name in turns)
         print(f"| {operation} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.1f} |")
 

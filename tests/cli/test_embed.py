@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 import pydl
 from pydl.cli import main
@@ -83,7 +82,7 @@ def test_words_appear_as_typed_but_are_no_formulas(run):
 
 def test_plot(run):
     assert run("plot v.bin -o all.png -k 3 --title Groups") == (0, "", "")
-    assert Image.open("all.png").format == "PNG"
+    assert Path("all.png").read_bytes().startswith(b"\x89PNG")
     assert run("plot v.bin g0_0 g1_5 -o two.svg --method pca") == (0, "", "")
     assert "g1_5" in Path("two.svg").read_text() and "g1_0" not in Path("two.svg").read_text()
 

@@ -3,7 +3,6 @@ from itertools import combinations
 import matplotlib
 import numpy as np
 import pytest
-from PIL import Image
 
 from pydl import plot
 from pydl.plot import maps
@@ -35,7 +34,7 @@ def test_words_appear_as_typed(tmp_path):
 def test_another_font_supplies_missing_characters(tmp_path, recwarn):
     plot.words(np.eye(2), ["\u210a", "a"], path=tmp_path / "map.png")  # in matplotlib's STIX, not in its DejaVu Sans
     assert not recwarn.list
-    assert Image.open(tmp_path / "map.png").format == "PNG"
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_only_the_first_words_are_labelled(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,21 @@ from pydl.text import Vocabulary
 
 _KIND, _VERSION = "Embeddings", 1
 _TRAINERS = ("Word2Vec", "CountEmbeddings")
-_LABEL = [["kind", _KIND], ["version", _VERSION]]
+
+
+def _label(words: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The words get a checksum of their own, since checking the file's would read all the vectors."""
+    return {
+        "kind": _KIND,
+        "version": _VERSION,
+        "words_crc32": zlib.crc32(words["text"].data, zlib.crc32(words["starts"].data)),
+    }
 
 
 def write(path: StrPath, words: Vocabulary, vectors: np.ndarray) -> None:
     """Write a file that `pydl.load` reads too."""
-    serialization.save({"kind": _KIND, "version": _VERSION, "words": words.state(), "vectors": vectors}, path)
+    state = words.state()
+    serialization.save(_label(state) | {"words": state, "vectors": vectors}, path)
 
 
 def _map(path: StrPath) -> dict[str, Any] | None:
@@ -30,8 +40,7 @@ def _map(path: StrPath) -> dict[str, Any] | None:
     try:
         # This checks every size and offset against the file.
         with safetensors.safe_open(path, "np") as file:
-            if json.loads(file.metadata()["pydl"])["value"]["dict"][:2] != _LABEL:
-                return None
+            saved = dict(json.loads(file.metadata()["pydl"])["value"]["dict"])
             words = {name: file.get_tensor(f"words.{name}") for name in Vocabulary().state()}
         data = np.asarray(np.memmap(path, mode="r"))
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")
@@ -40,7 +49,8 @@ def _map(path: StrPath) -> dict[str, Any] | None:
         vectors = data[start + begin : start + end].view(np.float32).reshape(entry["shape"])
     except (safetensors.SafetensorError, ValueError, TypeError, LookupError):
         return None
-    return {"kind": _KIND, "version": _VERSION, "words": words, "vectors": vectors} if entry["dtype"] == "F32" else None
+    sound = entry["dtype"] == "F32" and _label(words).items() <= saved.items()
+    return saved | {"words": words, "vectors": vectors} if sound else None
 
 
 def read(path: StrPath, mmap: bool) -> tuple[Vocabulary, np.ndarray]:

@@ -204,6 +204,12 @@ def test_the_format_follows_the_name_unless_it_is_given(tmp_path):
     assert_same(Embeddings.load(tmp_path / "v.w2v", binary=True), table.words, table.vectors)
 
 
+def test_a_damaged_word_is_noticed_in_a_mapped_file(load, tmp_path):
+    random_table(3, 2).save(tmp_path / "v.safetensors")
+    with pytest.raises(ValueError, match="checksum"):
+        load((tmp_path / "v.safetensors").read_bytes().replace(b"w0w1", b"w0x1"), "v.safetensors")
+
+
 def test_safetensors_is_mapped_and_outlives_its_file(tmp_path):
     path, table = tmp_path / "v.safetensors", random_table()
     table.save(path)
