@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, Option, Typer
 
 import pydl
 from pydl.cli import options
@@ -15,16 +15,6 @@ from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, p
 app = Typer(help="Classify images.", rich_markup_mode=None)
 
 Data = Annotated[Path, Argument(help="IDX files, or a folder with a subfolder of images for each class.")]
-
-
-def _integers(flag: str, text: str | None, separator: str) -> int | list[int] | None:
-    if text is None:
-        return None
-    try:
-        numbers = [int(part) for part in text.split(separator)]
-    except ValueError:
-        raise BadParameter(f"{text!r} is not integers joined by {separator!r}", param_hint=flag) from None
-    return numbers if len(numbers) > 1 else numbers[0]
 
 
 @app.command()
@@ -55,8 +45,8 @@ def train(
     check_model_output(output, data, checkpoint)
     given: dict[str, Any] = {
         "augment": augment,
-        "image_size": _integers("--image-size", image_size, "x"),
-        "hidden": _integers("--hidden", hidden, ","),
+        "image_size": options.integers("--image-size", image_size, "x"),
+        "hidden": options.integers("--hidden", hidden, ","),
         "layers": layers,
         "dropout": dropout,
         "epochs": epochs,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]
 ModelOutput = Annotated[Path, Option("--output", "-o", help="The model file to write.")]
@@ -25,6 +25,17 @@ Encoding = Annotated[str | None, Option(help="The text's encoding, if it is not 
 Lowercase = Annotated[bool, Option("--lowercase/--keep-case", help="Whether to put the text in lower case.")]
 Punctuation = Annotated[str, Option(help="keep it in its words, split it off, or drop it.")]
 Proba = Annotated[bool, Option("--proba", help="Add a column with the probability of each class.")]
+
+
+def integers(flag: str, text: str | None, separator: str) -> int | list[int] | None:
+    """The value of a flag that takes one integer or several."""
+    if text is None:
+        return None
+    try:
+        numbers = [int(part) for part in text.split(separator)]
+    except ValueError:
+        raise BadParameter(f"{text!r} is not integers joined by {separator!r}", param_hint=flag) from None
+    return numbers if len(numbers) > 1 else numbers[0]
 
 
 def path_or_fraction(valid: str | None) -> str | float | None:

@@ -1,12 +1,14 @@
 """Results: tables and scores."""
 
 import csv
-import io
 import json
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from typer import BadParameter
@@ -15,6 +17,7 @@ from pydl._files import atomic_write, check_writable
 
 STANDARD_STREAM = Path("-")
 _FORMULA = re.compile(r"(?![-+][\d.]+$)[-=+@\t\r]")
+_INERT = re.compile(r"[-+@][-+]*\w*(?:-[^\W\d]\w*)*")
 
 
 def check_output(output: Path, *inputs: Path | None) -> None:
@@ -37,13 +40,35 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def write_table(output: Path, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
-    """Write CSV in UTF-8. File names that are not UTF-8 keep their bytes."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_as_text, header))
-    writer.writerows(map(_as_text, row) for row in rows)
-    data = text.getvalue().encode(errors="surrogateescape")
+def _ids_as_text(ids: list[str]) -> list[str]:
+    """Ids must match the input's, so only those that could compute or call something are changed."""
+    changed = [cell for cell in ids if _FORMULA.match(cell) and not _INERT.fullmatch(cell)]
+    if not changed:
+        return ids
+    warnings.warn(
+        f"a spreadsheet would run {len(changed)} ids as formulas, such as {changed[0]!r}, so an apostrophe now comes "
+        "before each; --verbatim leaves them as they are",
+        stacklevel=3,
+    )
+    return [cell if _INERT.fullmatch(cell) else _as_text(cell) for cell in ids]
+
+
+def write_table(
+    output: Path, header: Sequence[Any], rows: Iterable[Sequence[Any]], *, ids: bool = False, verbatim: bool = False
+) -> None:
+    """Write CSV in UTF-8. `ids` says that the first column has ids. File names that are not UTF-8 keep their bytes."""
+    if not verbatim:
+        header = list(map(_as_text, header))
+        if ids:
+            rows = list(rows)
+            firsts = _ids_as_text([row[0] for row in rows])
+            rows = ([first, *map(_as_text, row[1:])] for first, row in zip(firsts, rows, strict=True))
+        else:
+            rows = (list(map(_as_text, row)) for row in rows)
+    # Only the characters of its line end make the writer quote a cell, so it is given both and the first is cut off.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(chain([header], rows))
+    data = "".join(f"{line[:-2]}\n" for line in lines).encode(errors="surrogateescape")
     if output == STANDARD_STREAM:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
@@ -57,4 +82,6 @@ def print_scores(scores: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores))
     else:
-        print(*(f"{name} {score:.4f}" for name, score in scores.items() if isinstance(score, float)), sep="\n")
+        for name, score in scores.items():
+            if isinstance(score, int | float):
+                print(name, f"{score:.4f}" if isinstance(score, float) else score)

@@ -23,6 +23,8 @@ def plain(value: Any) -> Any:
     """An option as files hold it: Python's own numbers, and lists for all sequences."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 

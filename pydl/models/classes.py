@@ -16,9 +16,9 @@ _LARGEST_CONFUSION_MATRIX = 1000
 class Classes:
     """The sorted labels of a classifier, to and from their positions."""
 
-    def __init__(self, labels: Iterable[Label]) -> None:
+    def __init__(self, labels: Iterable[Label], fewest: int = 2) -> None:
         self.labels = distinct(labels)
-        if len(self.labels) < 2:
+        if len(self.labels) < fewest:
             raise ValueError(f"a classifier needs at least two classes, but the labels are {self.labels}")
         # A folder named 7 is class 7 of a model trained on integers, and the reverse.
         self._position: dict[Label, int] = {str(label): index for index, label in enumerate(self.labels)}
@@ -31,40 +31,44 @@ class Classes:
         known = {label: self._position.get(label, self._position.get(str(label), UNKNOWN)) for label in set(labels)}
         return np.array([known[label] for label in labels], np.int64)
 
-    def _name_unknown(self, labels: Sequence[Label], positions: np.ndarray) -> str:
-        row = int(positions.argmin())
+    def _name_unknown(self, labels: Sequence[Label], positions: np.ndarray, rows: np.ndarray | None) -> str:
+        first = int(positions.argmin())
+        row = first if rows is None else rows[first]
         shown = ", ".join(map(repr, self.labels[:10])) + (", ..." if len(self.labels) > 10 else "")
-        return f"the label {labels[row]!r} in row {row} is not among the model's classes ({shown})"
+        return f"the label {labels[first]!r} in row {row} is not among the model's classes ({shown})"
 
-    def encode(self, labels: Sequence[Label]) -> np.ndarray:
-        """The position of each label. An unknown one is an error."""
+    def encode(self, labels: Sequence[Label], rows: np.ndarray | None = None) -> np.ndarray:
+        """The position of each label. An unknown one is an error. If rows have several labels, `rows` gives each's."""
         positions = self.find(labels)
         if UNKNOWN in positions:
-            raise ValueError(self._name_unknown(labels, positions))
+            raise ValueError(self._name_unknown(labels, positions, rows))
         return positions
 
-    def encode_truth(self, labels: Sequence[Label]) -> np.ndarray:
+    def encode_truth(self, labels: Sequence[Label], rows: np.ndarray | None = None) -> np.ndarray:
         """Positions to score against. An unknown label draws a warning, or an error if all are."""
         positions = self.find(labels)
-        if (positions == UNKNOWN).all():
-            raise ValueError(f"{self._name_unknown(labels, positions)}, nor is any other")
         if unknown := np.count_nonzero(positions == UNKNOWN):
-            warnings.warn(f"{self._name_unknown(labels, positions)}; {unknown} such rows count as wrong", stacklevel=3)
+            first = self._name_unknown(labels, positions, rows)
+            if unknown == len(positions):
+                raise ValueError(f"{first}, nor is any other")
+            warnings.warn(f"{first}; {unknown} such rows count as wrong", stacklevel=3)
         return positions
+
+    def confusion(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+        """The entry "confusion" of a report, unless there are too many classes."""
+        if len(self.labels) > _LARGEST_CONFUSION_MATRIX:
+            return {}
+        return {"confusion": metrics.confusion_matrix(truth, predicted, range(len(self.labels))).tolist()}
 
     def report(self, truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
         """The scores of predicted positions against true ones, as plain values."""
-        positions = range(len(self.labels))
-        scores = {
+        by_class = metrics.f1_by_class(truth, predicted, range(len(self.labels)))
+        return {
             "accuracy": metrics.accuracy(truth, predicted),
             "f1": metrics.f1(truth, predicted),
-            "f1_by_class": dict(
-                zip(self.labels, metrics.f1_by_class(truth, predicted, positions).values(), strict=True)
-            ),
+            "f1_by_class": dict(zip(self.labels, by_class.values(), strict=True)),
+            **self.confusion(truth, predicted),
         }
-        if len(positions) <= _LARGEST_CONFUSION_MATRIX:
-            scores["confusion"] = metrics.confusion_matrix(truth, predicted, positions).tolist()
-        return scores
 
 
 def classifier_tags() -> Any:

@@ -41,6 +41,15 @@ class Block(NamedTuple):
             done += len(block.ids)
         return Block(np.concatenate(ids), np.concatenate(offsets))
 
+    def rows(self) -> np.ndarray:
+        """For each id, the position of its sentence."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def part(self, start: int, stop: int) -> "Block":
+        """The sentences from `start` up to `stop`, without a copy of their ids."""
+        offsets = self.offsets[start : stop + 1]
+        return Block(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def take(self, rows: np.ndarray) -> "Block":
         """The sentences at these positions, in that order."""
         starts = self.offsets[rows]
@@ -54,9 +63,14 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def is_frame(data: object) -> bool:
+    """Whether a `data` argument has named columns: a data frame, or a dict of sequences."""
+    return isinstance(data, Mapping) or hasattr(data, "columns")
+
+
 def as_rows(data: Any, column: str | None = None) -> Iterable[Any]:
     """Sentences in memory as something to iterate over: a sequence as it is, and of a data frame one column."""
-    if isinstance(data, Mapping) or hasattr(data, "columns"):
+    if is_frame(data):
         return data[pick_column(list(getattr(data, "columns", data)), column or "text")]
     if column is not None:
         raise ValueError(f"the column {column!r} can only be picked from a file or a data frame")
@@ -65,15 +79,18 @@ def as_rows(data: Any, column: str | None = None) -> Iterable[Any]:
     return data
 
 
-def _check_sentence(sentence: Any, row: int) -> None:
-    if not isinstance(sentence, str) and is_missing(sentence):
-        raise ValueError(f"the text in row {row} is missing") from None
-    try:
-        Tokenizer()._pack(sentence)
-    except TypeError:
-        raise TypeError(f"a text is a string or a list of strings, but row {row} holds {sentence!r:.80}") from None
-    except UnicodeEncodeError:
-        raise ValueError(f"the text in row {row} is not valid Unicode: {sentence!r:.80}") from None
+def check_rows(sentences: Iterable[Any], first_row: int = 0) -> None:
+    """Raise for the first row that is not a string or a list of them."""
+    pack = Tokenizer()._pack
+    for row, sentence in enumerate(sentences, first_row):
+        if not isinstance(sentence, str) and is_missing(sentence):
+            raise ValueError(f"the text in row {row} is missing") from None
+        try:
+            pack(sentence)
+        except TypeError:
+            raise TypeError(f"a text is a string or a list of strings, but row {row} holds {sentence!r:.80}") from None
+        except UnicodeEncodeError:
+            raise ValueError(f"the text in row {row} is not valid Unicode: {sentence!r:.80}") from None
 
 
 class _Spool:
@@ -156,8 +173,7 @@ class Corpus:
             try:
                 piece = self.tokenizer._pack_many(batch)
             except (TypeError, UnicodeEncodeError):
-                for row, sentence in enumerate(batch, done):
-                    _check_sentence(sentence, row)
+                check_rows(batch, done)
                 raise
             yield piece
             done += count

@@ -22,9 +22,9 @@ def one_hot(tokens: Iterable[str], vocabulary: Vocabulary) -> np.ndarray:
 
 def bag_of_words(texts: Any, vocabulary: Vocabulary, tokenizer: Any = None, *, binary: bool = False) -> np.ndarray:
     """A float32 array (texts, words) of how often each word is in each text, or with `binary` of whether it is."""
-    ids, offsets, _ = Corpus(texts, tokenizer).encode(vocabulary)
-    counts = np.zeros((len(offsets) - 1, len(vocabulary)), np.float32)
-    np.add.at(counts, (np.repeat(np.arange(len(counts)), np.diff(offsets)), ids), 1)
+    block = Corpus(texts, tokenizer).encode(vocabulary)
+    counts = np.zeros((len(block.offsets) - 1, len(vocabulary)), np.float32)
+    np.add.at(counts, (block.rows(), block.ids), 1)
     return np.minimum(counts, 1, out=counts) if binary else counts
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from pydl._files import StrPath
-from pydl.text.files import name_of, open_rewindable
-from pydl.text.tables import is_table, read_open_table
+from pydl.text.files import is_pipe, name_of, open_text
+from pydl.text.tables import is_table, read_columns
 
 PREFIX = "__label__"
 _LEADING_LABELS = re.compile(rf"\s*((?:{PREFIX}\S*\s*)*)(.*)", re.DOTALL)
@@ -27,7 +27,7 @@ def split_line(line: str) -> tuple[str, list[str]]:
         words = text.split()
         labels += [word for word in words if word.startswith(PREFIX)]
         text = " ".join(word for word in words if not word.startswith(PREFIX))
-    return text.rstrip(), [label[len(PREFIX) :] for label in labels]
+    return text.rstrip(), [label[len(PREFIX) :] for label in dict.fromkeys(labels)]
 
 
 def _read_lines(file: TextIO, where: str) -> Iterator[tuple[str, list[str]]]:
@@ -46,7 +46,7 @@ def _read_lines(file: TextIO, where: str) -> Iterator[tuple[str, list[str]]]:
 
 def split_cell(cell: str, separator: str) -> list[str]:
     """The labels in one cell. Each character of `separator` divides them."""
-    return [label for part in re.split(f"[{re.escape(separator)}]", cell) if (label := part.strip())]
+    return list(dict.fromkeys(filter(None, map(str.strip, re.split(f"[{re.escape(separator)}]", cell)))))
 
 
 def flagged(columns: Sequence[str], cells: Iterable[object], where: str) -> list[str]:
@@ -61,13 +61,12 @@ def flagged(columns: Sequence[str], cells: Iterable[object], where: str) -> list
     return labels
 
 
-def holds_table(file: TextIO, path: StrPath) -> bool:
+def holds_table(path: StrPath, encoding: str | None) -> bool:
     """Whether a file for which no column was named is a table. `__label__` lines are often saved as .csv."""
-    if not is_table(path):
-        return False
-    first = next((line for line in file if line.strip()), "")
-    file.seek(0)
-    return not first.lstrip().startswith(PREFIX)
+    if not is_table(path) or is_pipe(path):
+        return is_table(path)
+    with open_text(path, encoding) as file:
+        return not next((line for line in file if line.strip()), "").lstrip().startswith(PREFIX)
 
 
 def read_labelled(
@@ -82,19 +81,21 @@ def read_labelled(
 
     text, label: the table's columns; by default those called "text" and "label". `label` can also be a list of
         columns of 0 and 1, whose names are the labels.
-    separator: characters that divide the labels in a cell, which may then also be empty. Without it a cell is one label.
+    separator: characters that divide the labels in a cell, which may then be empty. Without it a cell is one label.
     """
     where = name_of(path)
-    with open_rewindable(path, encoding) as file:
-        if text is None and label is None and not holds_table(file, path):
+    if text is None and label is None and not holds_table(path, encoding):
+        if separator is not None:
+            raise ValueError(f"separator applies to a table, but no column of {where} is named")
+        with open_text(path, encoding) as file:
             pairs = list(_read_lines(file, where))
-        elif label is None or isinstance(label, str):
-            columns = [text or "text", label or "label"]
-            rows = read_open_table(file, where, columns, columns[1:] if separator else ())
-            pairs = [(body, split_cell(cell, separator) if separator else [cell.strip()]) for body, cell in rows]
-        else:
-            rows = read_open_table(file, where, [text or "text", *label])
-            pairs = [(body, flagged(label, cells, where)) for body, *cells in rows]
+    elif label is None or isinstance(label, str):
+        columns = [text or "text", label or "label"]
+        rows = read_columns(path, columns, optional=columns[1:] if separator else (), encoding=encoding)
+        pairs = [(body, split_cell(cell, separator) if separator else [cell.strip()]) for body, cell in rows]
+    else:
+        rows = read_columns(path, [text or "text", *label], encoding=encoding)
+        pairs = [(body, flagged(label, cells, where)) for body, *cells in rows]
     if not pairs:
         raise ValueError(f"{where} has no examples")
     texts, labels = zip(*pairs, strict=True)

@@ -102,10 +102,7 @@ def _quoting(file: TextIO, header: _Header) -> Any:
     return csv.QUOTE_NONE if stray else csv.QUOTE_MINIMAL
 
 
-def read_open_table(
-    file: TextIO, where: str, columns: Sequence[str], optional: Collection[str] = ()
-) -> Iterator[list[str]]:
-    """`read_columns` of a file from `open_rewindable`, which messages call `where`."""
+def _read_cells(file: TextIO, where: str, columns: Sequence[str], optional: Collection[str]) -> Iterator[list[str]]:
     csv.field_size_limit(_LONGEST_CELL)
     header = _find_header(file, columns, where)
     positions = [header.names.index(pick_column(header.names, name, where)) for name in columns]
@@ -142,4 +139,4 @@ def read_columns(
     An empty cell is an error with its line, unless its column is in `optional`.
     """
     with open_rewindable(path, encoding) as file:
-        yield from read_open_table(file, name_of(path), columns, optional)
+        yield from _read_cells(file, name_of(path), columns, optional)
