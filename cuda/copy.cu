@@ -24,15 +24,15 @@ void move(const Context& context, const Loop& loop, DType type) {
   launch_loop(context, loop, Move<Word>{static_cast<Word*>(loop.operands[0].data), {loop.operands[1], type}});
 }
 
-template <class T>
+template <class From>
 struct Convert {
-  static constexpr int kOperands = 2, kPoints = 4;
-  DType to, from;
+  static constexpr int kOperands = 2, kPoints = sizeof(From) == 8 ? 4 : 8;
+  DType to;
   void* out;
-  const void* in;
+  const From* in;
 
-  __device__ T load(const Offsets<2>& at) const { return load_as<T>(from, in, at.of[1]); }
-  __device__ void store(int64_t at, T value) const { store_as(to, out, at, value); }
+  __device__ From load(const Offsets<2>& at) const { return in[at.of[1]]; }
+  __device__ void store(int64_t at, From value) const { store_as(to, out, at, value); }
 };
 
 // The same loop over groups of `group` neighbouring elements.
@@ -67,9 +67,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const int i0 = (blockIdx.x - line * t.tiles_across.value) << t.width_shift;
   const int j0 = (line - plane * t.tiles_down.value) << height_shift;
   const int width = t.width - i0, height = t.height - j0;
-  const Offsets<2> at = t.planes(plane);
-  const uint32_t* in = t.in + at.of[1] + (i0 * t.in_stride + j0);
-  uint32_t* out = t.out + at.of[0] + (j0 * t.out_stride + i0);
+  Offsets<2> at[1];
+  t.planes.locate(plane, 0, at);
+  const uint32_t* in = t.in + at[0].of[1] + (i0 * t.in_stride + j0);
+  uint32_t* out = t.out + at[0].of[0] + (j0 * t.out_stride + i0);
   uint32_t values[kTile / kThreads];
 #pragma unroll
   for (int step = 0; step < kTile / kThreads; ++step) {
@@ -174,8 +175,9 @@ void Backend::run(const Context& context, const Copy& copy) {
   const Loop& loop = copy.loop;
   const Operand &out = loop.operands[0], &in = loop.operands[1];
   if (in.data && copy.from != copy.to)
-    return with_carrier(copy.from, [&](auto zero) {
-      launch_loop(context, loop, Convert<decltype(zero)>{copy.to, copy.from, out.data, in.data});
+    return with_type(copy.from, [&](auto zero) {
+      using From = std::conditional_t<std::is_same_v<decltype(zero), bool>, uint8_t, decltype(zero)>;
+      launch_loop(context, loop, Convert<From>{copy.to, out.data, static_cast<const From*>(in.data)});
     });
   const int64_t group = sizeof(uint4) / item_size(copy.to);
   if (loop.sizes[0] % group == 0 && is_wide(loop, out, group) && is_wide(loop, in, group))

@@ -53,7 +53,7 @@ constexpr MapOp kAnyOp = MapOp::Count;
 
 template <MapOp kOp, int kWidth>
 struct MapBody {
-  static constexpr int kOperands = 3, kPoints = kWidth == 1 ? 4 : 2;
+  static constexpr int kOperands = 3, kPoints = kWidth == 4 ? 2 : kOp == kAnyOp || is_binary(kOp) ? 4 : 8;
   MapOp op;
   float p, q;
   void* out;
@@ -120,22 +120,21 @@ struct IntegerBody {
 template <class T>
 struct Comparison {
   T a, b;
-
-  template <CompareOp op>
-  __device__ __forceinline__ bool apply() const {
-    return formula::compare<op>(a, b);
-  }
 };
 
 template <class T>
 struct CompareBody {
-  static constexpr int kOperands = 3, kPoints = 4;
+  static constexpr int kOperands = 3, kPoints = sizeof(T) == 4 ? 8 : 4;
   CompareOp op;
   bool* out;
   TypedInput<T> a, b;
 
   __device__ Comparison<T> load(const Offsets<3>& at) const { return {a[at.of[1]], b[at.of[2]]}; }
-  __device__ void store(int64_t at, const Comparison<T>& inputs) const { out[at] = choose(op, inputs); }
+  __device__ void store(int64_t at, const Comparison<T>& inputs) const {
+    // All are made from two, which is cheaper than a branch.
+    const bool less = inputs.a < inputs.b, equal = inputs.a == inputs.b;
+    out[at] = (less & (op >= CompareOp::Less)) | ((op != CompareOp::Less) & (equal != (op == CompareOp::NotEqual)));
+  }
 };
 
 template <class Word>
@@ -169,14 +168,25 @@ struct ArangeBody {
 template <>
 void Backend::run(const Context& context, const Map& map) {
   const Loop& loop = map.loop;
-  bool wide = loop.sizes[0] % 4 == 0 && is_wide(loop, loop.operands[0], 4);
+  bool wide = is_wide(loop, loop.operands[0], 4);
   const auto input = [&](const Operand& operand) {
     const bool repeats = !operand.data || operand.strides[0] == 0;
     wide &= repeats || is_wide(loop, operand, 4);
     return MapInput{{operand, DType::Float32}, repeats};
   };
   const MapInput a = input(loop.operands[1]), b = input(second_input(loop, is_binary(map.op)));
-  wide ? launch_map<4>(context, map, packed(loop, 4), a, b) : launch_map<1>(context, map, loop, a, b);
+  if (wide && loop.sizes[0] % 4 == 0) return launch_map<4>(context, map, packed(loop, 4), a, b);
+  if (!wide || loop.ndim > 1 || loop.count < 4 * resident_threads(context))
+    return launch_map<1>(context, map, loop, a, b);
+  // A long run of odd length is worth a second launch for its last few elements.
+  Map bulk = map, rest = map;
+  rest.loop.count = rest.loop.sizes[0] = loop.count % 4;
+  bulk.loop.count = bulk.loop.sizes[0] = loop.count - rest.loop.count;
+  for (int n = 0; n < loop.operand_count; ++n)
+    if (void*& data = rest.loop.operands[n].data)
+      data = static_cast<float*>(data) + bulk.loop.count * loop.operands[n].strides[0];
+  run(context, bulk);
+  run(context, rest);
 }
 
 template <>

@@ -32,26 +32,38 @@ inline int64_t stride_of(const Loop& loop, int operand, int axis) {
 template <int N>
 class Walk {
  public:
-  Walk(const Loop& loop, const Offsets<N>& origin) : origin_(origin), last_(loop.ndim - 1) {
-    for (int d = 0; d <= last_; ++d) {
-      if (d < last_) axes_[d].size = Divisor(loop.sizes[d]);
-      for (int n = 0; n < N; ++n) axes_[d].strides[n] = static_cast<int>(stride_of(loop, n, d));
+  Walk(const Loop& loop, const Offsets<N>& origin) : origin_(origin), inner_count_(loop.ndim - 1) {
+    for (int d = 0; d < loop.ndim; ++d) {
+      if (d < inner_count_) inner_[d].size = Divisor(loop.sizes[d]);
+      int* strides = d < inner_count_ ? inner_[d].strides : outermost_;
+      for (int n = 0; n < N; ++n) strides[n] = static_cast<int>(stride_of(loop, n, d));
     }
   }
 
-  __device__ __forceinline__ Offsets<N> operator()(int point) const {
-    int within[N] = {};
+  // The offsets of the points first, first + step, ... Taking them together spares each a loop over the axes.
+  template <int kCount>
+  __device__ __forceinline__ void locate(unsigned first, unsigned step, Offsets<N> (&at)[kCount]) const {
+    // Unsigned, because those of a point past the end may wrap around.
+    unsigned points[kCount], within[kCount][N] = {};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) points[i] = first + i * step;
 #pragma unroll 1
-    for (int d = 0; d < last_; ++d) {
-      const int rest = axes_[d].size.divide(point), steps = point - rest * axes_[d].size.value;
+    for (int d = 0; d < inner_count_; ++d) {
+      const Axis axis = inner_[d];
 #pragma unroll
-      for (int n = 0; n < N; ++n) within[n] += steps * axes_[d].strides[n];
-      point = rest;
+      for (int i = 0; i < kCount; ++i) {
+        const unsigned rest = axis.size.divide(points[i]), steps = points[i] - rest * axis.size.value;
+#pragma unroll
+        for (int n = 0; n < N; ++n) within[i][n] += steps * axis.strides[n];
+        points[i] = rest;
+      }
     }
-    Offsets<N> at;
 #pragma unroll
-    for (int n = 0; n < N; ++n) at.of[n] = origin_.of[n] + (within[n] + point * axes_[last_].strides[n]);
-    return at;
+    for (int i = 0; i < kCount; ++i) {
+#pragma unroll
+      for (int n = 0; n < N; ++n)
+        at[i].of[n] = origin_.of[n] + static_cast<int>(within[i][n] + points[i] * outermost_[n]);
+    }
   }
 
  private:
@@ -61,8 +73,9 @@ class Walk {
   };
 
   Offsets<N> origin_;
-  int last_;
-  Axis axes_[kMaxDims] = {};
+  int outermost_[N];  // strides
+  int inner_count_;
+  Axis inner_[kMaxDims - 1] = {};
 };
 
 // Calls f(piece, origin) for pieces of the loop whose points and offsets from their origin fit 31 bits with room to
@@ -109,7 +122,7 @@ struct Input {
   Word constant;
 };
 
-// An input of `type` that is computed on as a T.
+// An input of `type` that is computed on as a T, its carrier.
 template <class T>
 struct TypedInput {
   TypedInput(const Operand& operand, DType type) : data(operand.data), type(type), constant() {
@@ -117,7 +130,9 @@ struct TypedInput {
       with_type(type, [&](auto zero) { constant = static_cast<T>(Input<decltype(zero)>(operand, type).constant); });
   }
 
-  __device__ __forceinline__ T operator[](int64_t at) const { return data ? load_as<T>(type, data, at) : constant; }
+  __device__ __forceinline__ T operator[](int64_t at) const {
+    return data ? load_carried<T>(type, data, at) : constant;
+  }
 
   const void* data;
   DType type;
@@ -141,20 +156,21 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const LoopJob<Body>& job = given.get();
   const int block = job.order == Order::Forwards ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
   const int first = block * (kThreads * Body::kPoints) + threadIdx.x;
-  decltype(job.body.load(job.walk(0))) values[Body::kPoints] = {};
-  int64_t out[Body::kPoints] = {};
+  Offsets<Body::kOperands> at[Body::kPoints];
+  job.walk.locate(first, kThreads, at);
+  decltype(job.body.load(at[0])) values[Body::kPoints] = {};
+  const int left = job.count - first;
+  if (left > (Body::kPoints - 1) * kThreads) {
 #pragma unroll
-  for (int i = 0; i < Body::kPoints; ++i) {
-    if (first + i * kThreads >= job.count) break;
-    const auto at = job.walk(first + i * kThreads);
-    out[i] = at.of[0];
-    values[i] = job.body.load(at);
+    for (int i = 0; i < Body::kPoints; ++i) values[i] = job.body.load(at[i]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < Body::kPoints - 1; ++i)
+      if (i * kThreads < left) values[i] = job.body.load(at[i]);
   }
 #pragma unroll
-  for (int i = 0; i < Body::kPoints; ++i) {
-    if (first + i * kThreads >= job.count) break;
-    job.body.store(out[i], values[i]);
-  }
+  for (int i = 0; i < Body::kPoints; ++i)
+    if (i * kThreads < left) job.body.store(at[i].of[0], values[i]);
 }
 
 template <class Body>

@@ -61,10 +61,17 @@ struct BatchLayout {
     return (row * columns + column) * plane + pixel;
   }
 
-  // The entries of a vector [columns] for kWidth neighbours.
-  template <int kWidth>
-  __device__ __forceinline__ Pack<kWidth> entries(const void* vector, int64_t at, float absent = 0) const {
-    return plane == 1 ? Pack<kWidth>::load(vector, at, absent) : Pack<kWidth>::all(vector ? read(vector, at) : absent);
+  // The entries of vectors [columns] for kWidth neighbours. One branch for all lets their loads start together.
+  template <int kWidth, int kCount>
+  __device__ __forceinline__ void entries(const void* const (&vectors)[kCount], const float (&absent)[kCount],
+                                          int64_t at, Pack<kWidth>* const (&packs)[kCount]) const {
+    if (plane == 1) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) *packs[i] = Pack<kWidth>::load(vectors[i], at, absent[i]);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) *packs[i] = Pack<kWidth>::all(Pack<1>::load(vectors[i], at, absent[i])[0]);
+    }
   }
 };
 
@@ -79,8 +86,9 @@ struct BatchMoments : TwoSums {
     int64_t column;
     Pack<kWidth> origin;
 
-    __device__ Reader(const BatchMoments& m, int64_t outer, int64_t inner)
-        : m(m), column(outer + inner), origin(m.layout.entries<kWidth>(m.n.x, column * m.n.plane)) {}
+    __device__ Reader(const BatchMoments& m, int64_t outer, int64_t inner) : m(m), column(outer + inner) {
+      m.layout.entries({m.n.x}, {0}, column * m.n.plane, {&origin});
+    }
     __device__ Pack<kWidth> load(int64_t at, int64_t row) const {
       return Pack<kWidth>::load(m.n.x, m.layout.offset(at, row, column));
     }
@@ -119,11 +127,9 @@ struct Columns {
   Pack<kWidth> mean, rstd, weight, bias;
 
   template <class Contract>
-  __device__ __forceinline__ Columns(const Contract& n, const BatchLayout& layout, int64_t first)
-      : mean(layout.entries<kWidth>(n.mean, first)),
-        rstd(layout.entries<kWidth>(n.rstd, first)),
-        weight(layout.entries<kWidth>(n.weight, first, 1)),
-        bias(layout.entries<kWidth>(n.bias, first)) {}
+  __device__ __forceinline__ Columns(const Contract& n, const BatchLayout& layout, int64_t first) {
+    layout.entries({n.mean, n.rstd, n.weight, n.bias}, {0, 0, 1, 0}, first, {&mean, &rstd, &weight, &bias});
+  }
 
   __device__ __forceinline__ float y(int j, float x) const {
     return normalised(x, mean[j], rstd[j], weight[j], bias[j]);
@@ -199,9 +205,8 @@ struct BatchInputGradient {
   }
   __device__ void store(int64_t at, const Value& value) const {
     const Columns<kWidth> columns(n, layout, value.column);
-    const Values dweight = layout.entries<kWidth>(n.dweight, value.column);
-    const Values dbias = layout.entries<kWidth>(n.dbias, value.column);
-    Values dx;
+    Values dweight, dbias, dx;
+    layout.entries({n.dweight, n.dbias}, {0, 0}, value.column, {&dweight, &dbias});
 #pragma unroll
     for (int j = 0; j < kWidth; ++j) {
       const float x = value.x[j];
@@ -215,12 +220,13 @@ struct BatchInputGradient {
 struct LayerNormBody {
   static constexpr int kHeld = 32;
   LayerNorm n;
+  float per_column = 1 / static_cast<float>(n.columns);
 
   template <class Row>
   __device__ __forceinline__ void operator()(const Row& row) const {
     using Common = typename Row::Common;
     const auto xs = row.hold(n.x);
-    const float origin = row.exists() ? xs.memory[0] : 0, per_column = 1 / static_cast<float>(n.columns);
+    const float origin = row.exists() ? xs.memory[0] : 0;
     float sum = 0, squares = 0;
     row.each([&](int64_t, float x) { sum += x - origin; }, xs);
     const float mean = origin + row.sum(sum) * per_column;
@@ -237,6 +243,7 @@ struct LayerNormBody {
 struct LayerInputGradient {
   static constexpr int kHeld = 16;
   LayerNormBackward n;
+  float per_column = 1 / static_cast<float>(n.columns);
 
   // Also calls see(i, j, x_hat, dy) for element j of each pack i that is held.
   template <class Row, class See>
@@ -251,7 +258,7 @@ struct LayerInputGradient {
     };
     row.each(gather, xs, dys, weights);
     sums = row.sum(sums);
-    const float level = sums.x / static_cast<float>(n.columns), slope = sums.y / static_cast<float>(n.columns);
+    const float level = sums.x * per_column, slope = sums.y * per_column;
     const auto dx = [&](int64_t, float x, float dy, float weight) {
       return (dy * weight - level - (x - mean) * rstd * slope) * rstd;
     };

@@ -7,7 +7,7 @@
 namespace pydl::cuda {
 namespace {
 
-constexpr int kTile = 4 * kThreads;
+constexpr int kTile = 4 * kThreads, kMostTiles = 4;  // of a block
 
 using Factors = formula::StepFactors<float>;
 
@@ -77,9 +77,12 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks) step_kernel(const _
   const bool counts = threadIdx.x == 0 && slot.step &&
                       arrives_last(job.arrivals + i, job.batch.first_block[i + 1] - job.batch.first_block[i]);
 
-  while (at < packed_end) {
+  // Unrolled, because in a real loop nvcc stores the states' packs a float at a time.
+#pragma unroll
+  for (int tile = 0; tile < kMostTiles; ++tile, at += kTile) {
+    if (at >= packed_end) break;
+    if (tile > 0) four.load(slot, at);
     four.update<kind>(slot, factors, at);
-    if ((at += kTile) < packed_end) four.load(slot, at);
   }
   for (at = packed_end + threadIdx.x; at < end; at += kThreads) {
     Elements<1> one;
@@ -95,7 +98,7 @@ template <>
 void Backend::run(const Context& context, const OptimizerStep& step) {
   int64_t total = 0;
   for (int64_t i = 0; i < step.slot_count; ++i) total += step.slots[i].count;
-  const int64_t tiles = lesser(ceil_div(total, 16 * resident_threads(context)), 4);
+  const int64_t tiles = lesser(ceil_div(total, 16 * resident_threads(context)), kMostTiles);
   Step job{step.options, step.lr, arrival_counters(context), static_cast<int>(tiles * kTile), {}};
   const auto blocks_of = [&](const OptimizerSlot& slot) { return ceil_div(slot.count, job.per_block); };
   for_batches(job.batch, step.slots, step.slot_count, blocks_of, [&](bool) {

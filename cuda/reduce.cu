@@ -52,7 +52,7 @@ struct IntegerReducer {
     __device__ Reader(const IntegerReducer& reducer, int64_t, int64_t) : r(reducer.r) {}
     __device__ auto load(int64_t at, int64_t) const {
       if constexpr (kWidth == 1)
-        return load_as<int64_t>(r.dtype, r.x, at);
+        return load_carried<int64_t>(r.dtype, r.x, at);
       else
         return static_cast<const uint32_t*>(r.x)[at / kWidth];
     }
@@ -72,48 +72,65 @@ struct IntegerReducer {
   __device__ void finish(int64_t lane, State total) const { r.out[lane] = total; }
 };
 
+// The largest rank wins, and of equal ones the first.
+template <class T>
+__device__ __forceinline__ auto rank_of(const ArgReduce& r, T value) {
+  const auto key = formula::sort_key(value);
+  return r.largest | (value != value) ? key : ~key;
+}
+
+template <class T>
+__device__ __forceinline__ void put_winner(const ArgReduce& r, int64_t lane, int64_t position) {
+  const int64_t inner = r.lanes.inner, at = (lane / inner * r.lanes.length + position) * inner + lane % inner;
+  store_as(r.dtype, r.values, lane, load_carried<T>(r.dtype, r.x, at));
+  r.indices[lane] = position;
+}
+
+// For floats at positions below 2^32: the rank and the inverted position make one number.
+struct FloatArgReducer {
+  static constexpr int kLoads = 4;
+  using State = uint64_t;
+  ArgReduce r;
+
+  template <int kWidth>
+  struct Reader {
+    const ArgReduce& r;
+
+    __device__ Reader(const FloatArgReducer& reducer, int64_t, int64_t) : r(reducer.r) {}
+    __device__ Pack<kWidth> load(int64_t at, int64_t) const { return Pack<kWidth>::load(r.x, at); }
+    __device__ State state(const Pack<kWidth>& values, int j, int64_t position) const {
+      return State{rank_of(r, values[j])} << 32 | ~static_cast<uint32_t>(position);
+    }
+  };
+
+  __device__ State identity() const { return 0; }
+  __device__ State combine(State a, State b) const { return a > b ? a : b; }
+  __device__ void finish(int64_t lane, State best) const { put_winner<float>(r, lane, ~static_cast<uint32_t>(best)); }
+};
+
 template <class T>
 struct ArgReducer {
-  static constexpr int kLoads = 8;
-  using Key = decltype(formula::sort_key(T{}));
-  // The largest rank wins, and of equal ones the first.
+  static constexpr int kLoads = 4;
   struct State {
-    Key rank;
+    uint64_t rank;
     int64_t position;
   };
   ArgReduce r;
 
-  // Only floats come in packs.
-  template <int kWidth>
+  template <int>
   struct Reader {
-    struct alignas(kWidth * sizeof(T)) Values {
-      T of[kWidth];
-    };
     const ArgReduce& r;
 
     __device__ Reader(const ArgReducer& reducer, int64_t, int64_t) : r(reducer.r) {}
-    __device__ Values load(int64_t at, int64_t) const {
-      if constexpr (std::is_integral_v<T>)
-        return {{load_as<T>(r.dtype, r.x, at)}};
-      else
-        return *reinterpret_cast<const Values*>(static_cast<const T*>(r.x) + at);
-    }
-    __device__ State state(const Values& values, int j, int64_t position) const {
-      const T value = values.of[j];
-      const Key key = formula::sort_key(value);
-      return {r.largest || value != value ? key : ~key, position};
-    }
+    __device__ T load(int64_t at, int64_t) const { return load_carried<T>(r.dtype, r.x, at); }
+    __device__ State state(T value, int, int64_t position) const { return {rank_of(r, value), position}; }
   };
 
   __device__ State identity() const { return {0, INT64_MAX}; }
   __device__ State combine(State a, State b) const {
     return a.rank > b.rank || (a.rank == b.rank && a.position < b.position) ? a : b;
   }
-  __device__ void finish(int64_t lane, State best) const {
-    const int64_t inner = r.lanes.inner, at = (lane / inner * r.lanes.length + best.position) * inner + lane % inner;
-    store_as(r.dtype, r.values, lane, load_as<T>(r.dtype, r.x, at));
-    r.indices[lane] = best.position;
-  }
+  __device__ void finish(int64_t lane, State best) const { put_winner<T>(r, lane, best.position); }
 };
 
 }  // namespace
@@ -135,10 +152,9 @@ void Backend::run(const Context& context, const IntegerReduce& r) {
 
 template <>
 void Backend::run(const Context& context, const ArgReduce& r) {
-  if (r.dtype == DType::Float32)
-    return launch_reduction(context, r.lanes, run_of(r.lanes), {r.x}, ArgReducer<float>{r});
-  if (r.dtype == DType::Float64) return launch_reduction<1>(context, r.lanes, ArgReducer<double>{r});
-  launch_reduction<1>(context, r.lanes, ArgReducer<int64_t>{r});
+  if (r.dtype == DType::Float32 && r.lanes.length >> 32 == 0)
+    return launch_reduction(context, r.lanes, run_of(r.lanes), {r.x}, FloatArgReducer{r});
+  with_carrier(r.dtype, [&](auto zero) { launch_reduction<1>(context, r.lanes, ArgReducer<decltype(zero)>{r}); });
 }
 
 }  // namespace pydl::cuda

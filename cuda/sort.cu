@@ -95,12 +95,6 @@ struct Tile {
   }
 };
 
-// Floats need no look at the type, which lets a thread's loads start together.
-template <class T>
-__device__ __forceinline__ T element(const Sort& sort, int64_t at) {
-  return std::is_floating_point_v<T> ? static_cast<const T*>(sort.x)[at] : load_as<T>(sort.dtype, sort.x, at);
-}
-
 // Sorted runs, [rows, count, width]. Run r holds the first k of the `span` elements of a row from r * span.
 template <class T>
 struct Runs {
@@ -126,7 +120,7 @@ struct Runs {
       return;
     }
     const int64_t at = row * sort.k + rank;
-    store_as(sort.dtype, sort.values, at, element<T>(sort, row * sort.length + entry.position));
+    store_as(sort.dtype, sort.values, at, load_carried<T>(sort.dtype, sort.x, row * sort.length + entry.position));
     sort.indices[at] = entry.position;
   }
 };
@@ -157,7 +151,7 @@ __global__ void __launch_bounds__(kThreads, 2) tile_kernel(const __grid_constant
   each_place([&](int i, int64_t row, int64_t run, int rank) {
     const int64_t position = run * span + rank;
     tile[i] = row < sort.rows && position < sort.length
-                  ? Entry<T>::of(sort, element<T>(sort, row * sort.length + position), position)
+                  ? Entry<T>::of(sort, load_carried<T>(sort.dtype, sort.x, row * sort.length + position), position)
                   : Entry<T>::padding();
   });
   __syncthreads();  // each thread takes neighbours that others have read in
@@ -303,10 +297,10 @@ struct Search {
   WideDivisor by_count;
 
   __device__ void operator()(int64_t i) const {
-    const auto key = formula::sort_key(load_as<T>(s.dtype, s.values, i));
+    const auto key = formula::sort_key(load_carried<T>(s.dtype, s.values, i));
     const int64_t first = by_count.divide(i) * s.length;
     s.out[i] = count_before(s.length, [&](int64_t at) {
-      const auto other = formula::sort_key(load_as<T>(s.dtype, s.sorted, first + at));
+      const auto other = formula::sort_key(load_carried<T>(s.dtype, s.sorted, first + at));
       return s.right ? other <= key : other < key;
     });
   }

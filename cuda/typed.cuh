@@ -7,18 +7,6 @@
 
 namespace pydl::cuda {
 
-template <class T>
-__device__ __forceinline__ T load_as(DType type, const void* data, int64_t at) {
-  switch (type) {
-    case DType::Bool:
-    case DType::UInt8: return static_cast<T>(static_cast<const uint8_t*>(data)[at]);
-    case DType::Int32: return static_cast<T>(static_cast<const int32_t*>(data)[at]);
-    case DType::Int64: return static_cast<T>(static_cast<const int64_t*>(data)[at]);
-    case DType::Float32: return static_cast<T>(static_cast<const float*>(data)[at]);
-    default: return static_cast<T>(static_cast<const double*>(data)[at]);
-  }
-}
-
 // values[i] = the element at + i * step, for each i below `count`. With one look at the type for all, the loads are in
 // flight together.
 template <class T, int kCount>
@@ -44,12 +32,12 @@ __device__ __forceinline__ void load_as(DType type, const void* data, int64_t at
 
 template <class T>
 __device__ __forceinline__ void store_as(DType type, void* data, int64_t at, T value) {
+  if (type == DType::Float32) return void(static_cast<float*>(data)[at] = static_cast<float>(value));
   switch (type) {
     case DType::Bool: static_cast<bool*>(data)[at] = value != T(0); break;
     case DType::UInt8: static_cast<uint8_t*>(data)[at] = formula::convert<uint8_t>(value); break;
     case DType::Int32: static_cast<int32_t*>(data)[at] = static_cast<int32_t>(value); break;
     case DType::Int64: static_cast<int64_t*>(data)[at] = static_cast<int64_t>(value); break;
-    case DType::Float32: static_cast<float*>(data)[at] = static_cast<float>(value); break;
     default: static_cast<double*>(data)[at] = static_cast<double>(value);
   }
 }
@@ -63,6 +51,13 @@ void with_carrier(DType type, F f) {
     f(double{});
   else
     f(int64_t{});
+}
+
+// An element of an array whose type has the carrier T. Only integers need a look at the type.
+template <class T>
+__device__ __forceinline__ T load_carried(DType type, const void* data, int64_t at) {
+  if (std::is_floating_point_v<T> || type == DType::Int64) return static_cast<const T*>(data)[at];
+  return type == DType::Int32 ? static_cast<const int32_t*>(data)[at] : static_cast<const uint8_t*>(data)[at];
 }
 
 // Calls `f` with a zero of the unsigned type of the same size, for kernels that only move values.

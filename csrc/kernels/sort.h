@@ -38,11 +38,11 @@ PYDL_INLINE auto sort_key(T value) {
   using Key = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   constexpr Key kSign = Key{1} << (8 * sizeof(Key) - 1);
   if constexpr (std::is_floating_point_v<T>) {
-    if (value != value) return static_cast<Key>(~Key{0});
-    if (value == 0) return kSign;
+    const T plain = value + T(0);  // which is never -0
     Key bits;
-    memcpy(&bits, &value, sizeof bits);
-    return static_cast<Key>(bits & kSign ? ~bits : bits | kSign);
+    memcpy(&bits, &plain, sizeof bits);
+    const Key flipped = (Key{0} - (bits >> (8 * sizeof(Key) - 1))) | kSign;
+    return static_cast<Key>((bits ^ flipped) | (Key{0} - (value != value)));
   } else {
     return static_cast<Key>(static_cast<Key>(value) ^ kSign);
   }

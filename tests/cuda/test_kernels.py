@@ -68,6 +68,11 @@ def test_maps_with_wide_and_narrow_operands():
         agree(lambda m, a, b, c, at=columns: (a[:, at] + b[at]).tanh() * c, leaf(41, 64), leaf(64), leaf(41, 1))
 
 
+def test_a_long_map_of_odd_length():
+    count = 8192 * pydl.cuda.get_device_properties(0).multi_processor_count + 3
+    agree(lambda m, a, b, c: (a + b, a.exp() * c, 2 - a), torch.randn(count), torch.randn(count), torch.randn(1))
+
+
 # Lanes that share a warp, fill several, and are cut into parts; with few, ragged and many neighbours.
 LANES = [(300, 3, 1), (5, 100, 1), (3, 2000, 1), (1, 70_001, 1), (2, 5000, 3), (1, 900, 45), (7, 2, 70)]
 # The same in packs of four.
