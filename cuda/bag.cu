@@ -8,9 +8,6 @@ namespace {
 
 constexpr int kBatch = 8;  // rows that a warp fetches at once
 constexpr size_t kMostShared = 40 << 10;
-// The texts in flight, times the learning rate, stay below this.
-constexpr float kMostStaleStep = 16;
-constexpr int64_t kFewestTurns = 64;  // of a block
 
 struct Plus {
   __device__ __forceinline__ float operator()(float a, float b) const { return a + b; }
@@ -93,30 +90,36 @@ struct Step {
     return found;
   }
 
-  // Writes the slopes, and returns this thread's part of the loss.
-  __device__ __forceinline__ float take_slopes() const {
-    const float* scores = memory + layout.scores();
-    float top = -INFINITY, sum = 0, factor = 0, loss = 0;
-    if (!train.one_vs_all) {
-      for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) top = fmaxf(top, scores[l]);
-      top = combine_group(top, 1, blockDim.x, Larger{});
-      for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) sum += expf(scores[l] - top);
-      sum = combine_group(sum, 1, blockDim.x, Plus{});
-      factor = train.mean_weight<float>(text) / sum;
-    }
+  // These two write the slopes, and return this thread's part of the loss.
+
+  __device__ __forceinline__ float softmax(const float* scores, float* slopes) const {
+    float top = -INFINITY, sum = 0, loss = 0;
+    for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) top = fmaxf(top, scores[l]);
+    top = combine_group(top, 1, blockDim.x, Larger{});
+    for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) sum += slopes[l] = expf(scores[l] - top);
+    sum = combine_group(sum, 1, blockDim.x, Plus{});
     for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) {
-      const bool own = has_label(l);
-      const float weight = own ? train.weight<float>(static_cast<int32_t>(l)) : 1;
-      float slope;
-      if (train.one_vs_all) {
-        const auto terms = formula::contrast(scores[l], own ? -1.0f : 1.0f);
-        loss += weight * terms.loss, slope = weight * terms.slope;
-      } else {
-        slope = factor * expf(scores[l] - top);
-        if (own) slope -= weight / text.label_count, loss += weight / text.label_count * (top - scores[l] + logf(sum));
-      }
-      memory[layout.slopes() + l] = slope;
+      const float share = has_label(l) ? 1.0f / text.label_count : 0;
+      slopes[l] = slopes[l] / sum - share;
+      if (share > 0) loss += share * (top - scores[l] + logf(sum));
     }
+    return loss;
+  }
+
+  __device__ __forceinline__ float one_vs_all(const float* scores, float* slopes) const {
+    float wrong = 0, loss = 0;
+    for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) {
+      const auto terms = formula::contrast(scores[l], has_label(l) ? -1.0f : 1.0f);
+      loss += terms.loss, slopes[l] = terms.slope, wrong += fmaxf(terms.slope, 0);
+    }
+    const float factor = TrainBags::restraint(text, combine_group(wrong, 1, blockDim.x, Plus{}));
+    for (int64_t l = threadIdx.x; l < layout.labels; l += blockDim.x) slopes[l] *= slopes[l] > 0 ? factor : 1;
+    return loss;
+  }
+
+  __device__ __forceinline__ float take_slopes() const {
+    float *scores = memory + layout.scores(), *slopes = memory + layout.slopes();
+    const float loss = train.one_vs_all ? one_vs_all(scores, slopes) : softmax(scores, slopes);
     __syncthreads();  // all slopes are written
     return loss;
   }
@@ -144,7 +147,7 @@ struct Step {
       for (int64_t first = warp() * kBatch; first < text.size; first += layout.warps * kBatch)
         for (int64_t i = first; i < lesser(first + kBatch, text.size); ++i)
           gradient.add_to(row_of(train.descent.input, text.ids[i]), chunk, width(),
-                          -lr * train.row_rate<float>(text.ids[i]));
+                          -lr * static_cast<const float*>(train.row_rates)[text.ids[i]]);
     }
   }
 };
@@ -181,9 +184,8 @@ void Backend::run(const Context& context, const TrainBags& train) {
   const int64_t rows = greater(output.rows, train.bags.size / greater(train.texts, 1));
   const Layout layout{round_up(output.width, kChunk), output.rows,
                       power_of_two(ceil_div(rows, kBatch), kMostThreads / kWarpSize)};
-  const float stable = fminf(kMostStaleStep / fmaxf(train.descent.lr_start, train.descent.lr_end),
-                             static_cast<float>(properties(context.device.index).multiprocessors));
-  const int64_t blocks = greater(1, lesser(static_cast<int64_t>(stable), train.count / kFewestTurns));
+  const int64_t resident = resident_threads(context) / (layout.warps * kWarpSize);
+  const int64_t blocks = lesser(lesser(train.at_once, train.count), resident);
   const size_t bytes = layout.size() * sizeof(float);
   const bool shared = bytes <= kMostShared;
   const Scratch spill(context, shared ? 1 : blocks * bytes);

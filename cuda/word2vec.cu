@@ -157,12 +157,13 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 1)
   if (warp >= warps) return;
   const int64_t begin = train.count * warp / warps, end = train.count * (warp + 1) / warps;
   Walker<kWide> walker{train, 1.0f / warps, vectors + 2 * warp * pitch, vectors + (2 * warp + 1) * pitch, 0, 0};
-  const auto draw = [&](int64_t at, int group) {
+  const auto draw = [&](int64_t at, int turn, int group) {
     const int k = group * kGroup + lane_index();
-    return lane_index() < kGroup && at < end ? train.output(at, k, [&] { return train.negative(at, k); }) : -1;
+    const auto negative = [&] { return train.negative(at, turn, k); };
+    return lane_index() < kGroup && at < end ? train.output(at, k, negative) : -1;
   };
   float losses = 0, loss = 0;
-  int32_t upcoming = draw(begin, 0);
+  int32_t upcoming = draw(begin, 0, 0);
   for (int64_t start = begin; start < end; start += kWarpSize) {
     // Each lane finds the context of one position.
     const int64_t own_at = start + lane_index();
@@ -174,19 +175,25 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 1)
       const TrainWords::Context context{at - __shfl_sync(kFullWarp, before, lane), at,
                                         __shfl_sync(kFullWarp, own.size, lane)};
       walker.lr = train.descent.lr(at - begin, end - begin);
-      // Each group is drawn a turn early, so that the alias table is not waited for.
-      int group = 0;
+      // Each group is drawn a step early, so that the alias table is not waited for.
+      const int turns = train.turns(context.size);
+      int turn = 0, group = 0;
       const auto next = [&] {
         const int32_t ids = upcoming;
-        upcoming = ++group < train.groups() ? draw(at, group) : draw(at + 1, 0);
+        if (++group == train.groups()) group = 0, ++turn;
+        upcoming = draw(turn < turns ? at : at + 1, turn < turns ? turn : 0, group);
         return ids;
       };
-      if (!context.size)
-        upcoming = draw(at + 1, 0);
-      else if (kCbow)
-        walker.cbow(context, next);
-      else
-        for (int g = 0; g < train.groups(); ++g) walker.skip_gram(context, walker.outputs(next()), g == 0);
+      if (!turns) upcoming = draw(at + 1, 0, 0);
+      while (turn < turns) {
+        if constexpr (kCbow) {
+          walker.cbow(context, next);
+        } else {
+          const TrainWords::Context inputs = context.turn(turn);
+          const bool has_target = group == 0;
+          walker.skip_gram(inputs, walker.outputs(next()), has_target);
+        }
+      }
     }
     loss += walker.loss;
   }

@@ -8,6 +8,8 @@ namespace {
 
 constexpr int kLargestBatch = 16;
 constexpr int64_t kLabelsPerText = 16;  // of the table, for each text of a batch
+// Below this loss a step changes next to nothing, yet its writes would take the common rows from the other threads.
+constexpr double kFittedLoss = 3e-3;
 constexpr Nanoseconds kStretchTime = 1e5;
 
 struct Workspace {
@@ -42,43 +44,45 @@ struct Largest {
   static PYDL_INLINE Vec merge(Vec a, Vec b) { return max(a, b); }
 };
 
+PYDL_INLINE void scale(real* slopes, int64_t labels, real factor) {
+  for (int64_t i = 0; i < labels; i += kLanes) (Vec::load(slopes + i) * Vec(factor)).store(slopes + i);
+}
+
 // These two write the slopes of a text's scores, and return its loss.
 
-double softmax(const TrainBags& train, const TrainBags::Text& text, const real* scores, real* slopes) {
-  const int64_t labels = train.descent.output.rows;
+double softmax(int64_t labels, const TrainBags::Text& text, const real* scores, real* slopes) {
   const Vec top = fold_row<Largest>(labels, [&](int64_t i, int64_t) PYDL_LAMBDA { return Vec::load(scores + i); });
   const Vec sum = fold_row<Sum>(labels, [&](int64_t i, int64_t n) PYDL_LAMBDA {
     const Vec term = select(Mask::first(n), exp_nonpositive(Vec::load(scores + i) - top), Vec(0));
     return term.store(slopes + i), term;
   });
-  const Vec factor = Vec(train.mean_weight<real>(text)) / sum;
-  for (int64_t i = 0; i < labels; i += kLanes) (Vec::load(slopes + i) * factor).store(slopes + i);
-  const real log_sum = log(sum)[0];
+  scale(slopes, labels, 1 / sum[0]);
+  const real log_sum = log(sum)[0], share = 1 / static_cast<real>(text.label_count);
   double loss = 0;
   for (int64_t i = 0; i < text.label_count; ++i) {
     const int32_t label = text.labels[i];
-    const real weight = train.weight<real>(label) / static_cast<real>(text.label_count);
-    slopes[label] -= weight;
-    loss += weight * (top[0] - scores[label] + log_sum);
+    slopes[label] -= share;
+    loss += share * (top[0] - scores[label] + log_sum);
   }
   return loss;
 }
 
-double one_vs_all(const TrainBags& train, const TrainBags::Text& text, const real* scores, real* slopes) {
-  const int64_t labels = train.descent.output.rows;
+double one_vs_all(int64_t labels, const TrainBags::Text& text, const real* scores, real* slopes) {
   // `slopes` first holds the signs, which leave out the text's own labels.
   for_vectors(labels, [&](int64_t i, int64_t n) PYDL_LAMBDA { Vec(1).store(slopes + i, n); });
   for (int64_t i = 0; i < text.label_count; ++i) slopes[text.labels[i]] = 0;
   LogisticLoss others;
-  for_vectors(labels, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-    others.slopes(Vec::load(scores + i), Vec::load(slopes + i, n)).store(slopes + i);
+  const Vec sum = fold_row<Sum>(labels, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    const Vec slope = others.slopes(Vec::load(scores + i), Vec::load(slopes + i, n));
+    return slope.store(slopes + i), slope;
   });
+  scale(slopes, labels, TrainBags::restraint(text, sum[0]));
   double loss = others.total();
   for (int64_t i = 0; i < text.label_count; ++i) {
     const int32_t label = text.labels[i];
     const auto own = formula::contrast(Vec(scores[label]), Vec(-1));
-    slopes[label] = train.weight<real>(label) * own.slope[0];
-    loss += train.weight<real>(label) * own.loss[0];
+    slopes[label] = own.slope[0];
+    loss += own.loss[0];
   }
   return loss;
 }
@@ -108,8 +112,14 @@ double train_batch(const TrainBags& train, const TrainBags::Text* texts, int cou
     score(means, count, group_from(output, first, 0, work.spare), width, work.scores + first, pitch);
   double loss = 0;
   for (int t = 0; t < count; ++t)
-    loss +=
-        (train.one_vs_all ? one_vs_all : softmax)(train, texts[t], work.scores + t * pitch, work.slopes + t * pitch);
+    loss += (train.one_vs_all ? one_vs_all : softmax)(output.rows, texts[t], work.scores + t * pitch,
+                                                      work.slopes + t * pitch);
+  if (loss < kFittedLoss) {
+    // The next text is likely to be fitted too, so its rows are asked for only to be read.
+    for (int64_t i = 0; i < next.size; ++i)
+      for (int64_t c = 0; c < width; c += kLine) __builtin_prefetch(row_of(input, next.ids[i]) + c);
+    return loss;
+  }
   for (int64_t first = 0; first < output.rows; first += kGroup)
     descend(means, count, group_from(output, first, -lr, work.spare), width, work.slopes + first, pitch,
             group_from(output, first + kGroup, 0, work.spare));
@@ -121,7 +131,8 @@ double train_batch(const TrainBags& train, const TrainBags::Text* texts, int cou
       if (i < upcoming)
         for (int64_t c = 0; c < width; c += kLine) prefetch_line(row_of(input, next.ids[i]) + c);
       if (i < text.size)
-        add_step(row_of(input, text.ids[i]), rate * train.row_rate<real>(text.ids[i]), means[t].stepped, width);
+        add_step(row_of(input, text.ids[i]), rate * static_cast<const real*>(train.row_rates)[text.ids[i]],
+                 means[t].stepped, width);
     }
   }
   return loss;
@@ -132,14 +143,17 @@ double train_batch(const TrainBags& train, const TrainBags::Text* texts, int cou
 template <>
 void Backend::run(const Context& context, const TrainBags& train) {
   const int64_t labels = train.descent.output.rows;
-  const int batch = static_cast<int>(greater(1, lesser(kLargestBatch, labels / kLabelsPerText)));
   const double rows = static_cast<double>(train.bags.size) / static_cast<double>(greater(train.texts, 1));
   const Nanoseconds per_text = static_cast<double>(train.descent.input.width) * (1 + 0.2 * rows + 0.06 * labels);
-  const int64_t length = round_up(1 + static_cast<int64_t>(kStretchTime / per_text), batch);
   const Nanoseconds cost = per_text * static_cast<double>(train.count);
+  // Where few texts may be under way, a batch of half the size is still worth more than more threads.
+  const int64_t wanted = greater(1, lesser(kLargestBatch, labels / kLabelsPerText));
+  const int threads = static_cast<int>(greater(1, lesser(threads_for(cost), train.at_once / ceil_div(wanted, 2))));
+  const int batch = static_cast<int>(lesser(wanted, train.at_once / threads));
+  const int64_t length = round_up(1 + static_cast<int64_t>(kStretchTime / per_text), batch);
   int64_t flawed_turn = -1;
-  train_stretches(context, train.descent, train.count, length, cost, threads_for(cost),
-                  workspace(train, batch, nullptr).bytes, [&](int64_t begin, int64_t end, char* memory) {
+  train_stretches(context, train.descent, train.count, length, cost, threads, workspace(train, batch, nullptr).bytes,
+                  [&](int64_t begin, int64_t end, char* memory) {
                     const Workspace work = workspace(train, batch, memory);
                     TrainBags::Text texts[kLargestBatch];
                     Tally tally{};

@@ -5,7 +5,7 @@
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
-constexpr int64_t kNoiseSpan = kNoiseUses * kNoisePeriod, kLongestStretch = 2 * kNoiseSpan;
+constexpr int64_t kLongestStretch = 2 * kNoiseSpan;
 constexpr Nanoseconds kStretchTime = 1e6;
 constexpr int kAhead = 2;  // groups
 
@@ -14,9 +14,9 @@ struct PlannedGroup : OutputGroup {
 };
 
 struct Workspace {
-  TrainWords::Context* contexts;
+  TrainWords::Context* contexts;  // of each turn
   PlannedGroup* groups;
-  int32_t* negatives;  // [kNoisePeriod, negatives]: the sets in use
+  int32_t* negatives;  // [kNoiseSets, negatives]
   InputRow* inputs;
   real *scores, *mean, *gradient;
   real* spare;  // zeros, which stand for a missing output
@@ -24,45 +24,51 @@ struct Workspace {
 };
 
 Workspace workspace(const TrainWords& train, int64_t length, char* memory) {
-  const int64_t width = train.descent.input.width, most = 2 * lesser(train.window, train.count);
+  const int64_t width = train.descent.input.width, most = 2 * train.window;
+  const int64_t turns = length * train.turns(static_cast<int>(most));
   Carver carver{memory};
-  return {carver.take<TrainWords::Context>(length),
-          carver.take<PlannedGroup>(length * train.groups()),
-          carver.take<int32_t>(kNoisePeriod * train.negatives),
+  return {carver.take<TrainWords::Context>(turns),
+          carver.take<PlannedGroup>(turns * train.groups()),
+          carver.take<int32_t>(kNoiseSets * train.negatives),
           carver.take<InputRow>(most),
-          carver.take<real>(most * kSlots),
+          carver.take<real>(kTurn * kSlots),
           carver.take<real>(width),
           carver.take<real>(width),
           carver.take<real>(width),
           carver.used};
 }
 
-// Those of the positions from `begin` to the end of its span. In a loop of their own, their cache misses overlap.
-void draw_negatives(const TrainWords& train, int64_t begin, int64_t end, int32_t* sets) {
-  for (int64_t at = begin; at < lesser(begin + kNoisePeriod, lesser(end, round_up(begin + 1, kNoiseSpan))); ++at)
-    for (int k = 0; k < train.negatives; ++k) sets[at % kNoisePeriod * train.negatives + k] = train.negative(at, k + 1);
-  for (int64_t i = 0; i < kNoisePeriod * train.negatives; ++i) __builtin_prefetch(train.tolerances + sets[i]);
+// The sets of a position's span. In a loop of their own, their cache misses overlap.
+void draw_negatives(const TrainWords& train, int64_t at, int32_t* sets) {
+  for (int set = 0; set < kNoiseSets; ++set)
+    for (int k = 1; k <= train.negatives; ++k) {
+      *sets = train.negative(at / kNoiseSpan * kNoiseSpan + set, 0, k);
+      __builtin_prefetch(train.tolerances + *sets++);
+    }
 }
 
-// Returns how many positions have a context.
+// Returns the number of turns.
 int64_t plan(const TrainWords train, int64_t begin, int64_t end, float share, const Workspace work) {
   int64_t planned = 0;
   PlannedGroup* group = work.groups;
   for (int64_t at = begin; at < end; ++at) {
-    if (at == begin || at % kNoiseSpan == 0) draw_negatives(train, at, end, work.negatives);
-    const int32_t* drawn = work.negatives + at % kNoisePeriod * train.negatives;
+    if (at == begin || at % kNoiseSpan == 0) draw_negatives(train, at, work.negatives);
     const TrainWords::Context context = train.context(at);
-    if (!context.size) continue;
-    work.contexts[planned++] = context;
     const float lr = train.descent.lr(at, train.count);
-    for (int first = 0; first <= train.negatives; first += kGroup, ++group)
+    for (int turn = 0; turn < train.turns(context.size); ++turn) {
+      work.contexts[planned++] = train.cbow ? context : context.turn(turn);
+      const int32_t* drawn = work.negatives + at % kNoiseSets * train.negatives;
+      for (int first = 0; first <= train.negatives; first += kGroup, ++group)
 #pragma GCC unroll 6
-      for (int k = 0; k < kGroup; ++k) {
-        const int32_t id = train.output(at, first + k, [&]() PYDL_LAMBDA { return drawn[first + k - 1]; });
-        group->rows[k] = id < 0 ? work.spare : row_of(train.descent.output, id);
-        group->rates[k] = id < 0 ? 0 : train.rate(lr, train.tolerances[id].output, share);
-        group->signs[k] = id < 0 ? 0 : first + k ? 1 : -1;
-      }
+        for (int k = 0; k < kGroup; ++k) {
+          const int32_t id = train.output(at, first + k, [&]() PYDL_LAMBDA {
+            return turn ? train.negative(at, turn, first + k) : drawn[first + k - 1];
+          });
+          group->rows[k] = id < 0 ? work.spare : row_of(train.descent.output, id);
+          group->rates[k] = id < 0 ? 0 : train.rate(lr, train.tolerances[id].output, share);
+          group->signs[k] = id < 0 ? 0 : first + k ? 1 : -1;
+        }
+    }
   }
   return planned;
 }

@@ -49,8 +49,8 @@ using RealKernels =
                 Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords, TrainBags>;
 
 // Kernels that are told their types.
-using GenericKernels = KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort,
-                                   SearchSorted, IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers>;
+using GenericKernels = KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan,
+                                   Sort, SearchSorted, IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers>;
 
 struct DeviceKernels {
   const GenericKernels* generic;

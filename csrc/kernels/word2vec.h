@@ -7,6 +7,8 @@
 
 namespace pydl {
 
+// Skip-gram takes a step for at most this many words of a context. More would overshoot together.
+inline constexpr int kTurn = 10;
 // The tables' width is a multiple of this, so that rows are whole cache lines and whole vectors.
 inline constexpr int64_t kRowGrain = 16;
 // Output rows are scored and changed this many at a time: a word and its usual five negatives.
@@ -34,9 +36,9 @@ PYDL_INLINE uint64_t split_mix(uint64_t seed, uint64_t index) {
 
 }  // namespace formula
 
-// A set of negatives serves this many positions, this far apart, so that its rows are mostly in the cache and not in
-// another core's. Even a rare word is still drawn more often than it occurs. Both are powers of two.
-inline constexpr int64_t kNoiseUses = 8, kNoisePeriod = 16;
+// A span of positions goes round and round a few sets of negatives, so that their rows are mostly in the cache and not
+// in another core's. Even a rare word is still drawn more often than it occurs. Both are powers of two.
+inline constexpr int64_t kNoiseSpan = 128, kNoiseSets = 16;
 
 // One slot of Walker's alias table: its own row with probability threshold / 2^32, and otherwise `alias`.
 struct alignas(8) NoiseSlot {
@@ -53,7 +55,7 @@ struct alignas(8) Tolerance {
 // Negative sampling at each position of `text` that has a context. The outputs of a position are its word and
 // `negatives` drawn ones, less those that equal it. Its inputs are the context's rows (skip-gram) or their mean (CBOW,
 // where each row takes the mean's whole step). Each input has a loss: the sum of formula::contrast over the outputs.
-// Groups of outputs take their turns, each with one step for all its pairs.
+// There is one step for each turn of inputs and group of outputs, in that order. Each turn has other negatives.
 struct TrainWords {
   Descent descent;      // both tables have a row for each word
   const int32_t* text;  // [count]; an id that the tables lack ends a sentence
@@ -70,11 +72,15 @@ struct TrainWords {
     int size;
 
     PYDL_INLINE int64_t operator[](int i) const { return first + i + (first + i >= centre); }
+    PYDL_INLINE Context turn(int t) const {
+      return {first + t * kTurn, centre, static_cast<int>(lesser(kTurn, size - t * kTurn))};
+    }
   };
 
   PYDL_INLINE int groups() const { return negatives / kGroup + 1; }
-  PYDL_INLINE uint64_t bits(int64_t at, int draw) const {
-    return formula::split_mix(seed, static_cast<uint64_t>(at) * (negatives + 1) + draw);
+  PYDL_INLINE int turns(int size) const { return cbow ? size > 0 : (size + kTurn - 1) / kTurn; }
+  PYDL_INLINE uint64_t bits(int64_t at, int turn, int draw) const {
+    return formula::split_mix(seed + turn, static_cast<uint64_t>(at) * (negatives + 1) + draw);
   }
   static PYDL_INLINE int32_t below(uint64_t bits, int64_t limit) {
     return static_cast<int32_t>((bits >> 32) * static_cast<uint32_t>(limit) >> 32);
@@ -83,7 +89,7 @@ struct TrainWords {
   // It reaches equally far to both sides, from 1 to `window` words, but stays in the sentence.
   PYDL_INLINE Context context(int64_t at) const {
     if (!descent.input.has(text[at])) return {at, at, 0};
-    const int64_t reach = 1 + below(bits(at, 0), window);
+    const int64_t reach = 1 + below(bits(at, 0, 0), window);
     int64_t first = at, last = at;
     for (const int64_t limit = greater(at - reach, 0); first > limit && descent.input.has(text[first - 1]);) --first;
     for (const int64_t limit = lesser(at + reach, count - 1); last < limit && descent.input.has(text[last + 1]);)
@@ -91,9 +97,9 @@ struct TrainWords {
     return {first, at, static_cast<int>(last - first)};
   }
 
-  // Negative `k` of a position, from 1.
-  PYDL_INLINE int32_t negative(int64_t at, int k) const {
-    const uint64_t random = bits(at & ~(kNoisePeriod * (kNoiseUses - 1)), k);
+  // Negative `k` of a turn, from 1. Those of the first turn are shared within the span.
+  PYDL_INLINE int32_t negative(int64_t at, int turn, int k) const {
+    const uint64_t random = bits(turn ? at : (at & -kNoiseSpan) + (at & (kNoiseSets - 1)), turn, k);
     const int32_t own = below(random, descent.output.rows);
     const NoiseSlot slot = noise[own];
     return slot.alias + (own - slot.alias) * (static_cast<uint32_t>(random) < slot.threshold);
@@ -122,18 +128,18 @@ struct Lists {
 };
 
 // One step for each text in `order`. Its scores are the products of the output rows with the mean of its bag's input
-// rows. With softmax its loss is the mean over its labels of weight * cross-entropy. With `one_vs_all` it is the sum of
-// formula::contrast over all outputs, where its own labels are targets and weighted. A text with an empty bag is left
-// out, and with softmax one without labels. A few texts may share a step.
+// rows. With softmax its loss is the mean of its labels' cross-entropies. With `one_vs_all` it is the sum of
+// formula::contrast over all outputs, where its own labels are the targets. A text with an empty bag is left out, and
+// with softmax one without labels. A device may skip the step of a text whose loss is next to nothing.
 struct TrainBags {
   Descent descent;
   int64_t texts;
   Lists bags, labels;    // [texts] each; a text's labels are distinct
   const int64_t* order;  // [count]
   int64_t count;
-  const void* weights;    // one for each output row, or null
-  const void* row_rates;  // one for each input row, which multiplies its steps, or null
+  const void* row_rates;  // one for each input row, which multiplies its steps
   bool one_vs_all;
+  int64_t at_once;  // the most texts whose steps may be computed without each other's
 
   struct Flaw {
     Fault fault;
@@ -164,22 +170,12 @@ struct TrainBags {
     return {bags.ids + bags.offsets[t], own, size, label_count, {Fault::None, 0, 0}};
   }
 
+  // With `one_vs_all`, the factor of the wrong labels' slopes, given their sum. Hundreds of untrained sigmoids all push
+  // the same way, and would overshoot.
   template <class T>
-  PYDL_INLINE T weight(int32_t label) const {
-    return weights ? static_cast<const T*>(weights)[label] : T(1);
-  }
-
-  template <class T>
-  PYDL_INLINE T row_rate(int32_t id) const {
-    return row_rates ? static_cast<const T*>(row_rates)[id] : T(1);
-  }
-
-  // With softmax, the factor of the probabilities in the gradient of the scores.
-  template <class T>
-  PYDL_INLINE T mean_weight(const Text& text) const {
-    T sum = 0;
-    for (int64_t i = 0; i < text.label_count; ++i) sum += weight<T>(text.labels[i]);
-    return sum / static_cast<T>(text.label_count);
+  static PYDL_INLINE T restraint(const Text& text, T sum) {
+    const auto most = static_cast<T>(1 + text.label_count);
+    return sum > most ? most / sum : T(1);
   }
 };
 

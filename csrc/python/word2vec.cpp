@@ -19,14 +19,13 @@ void bind_word2vec(py::module_& module) {
       "lr_start"_a, "lr_end"_a);
   function(
       module, "_train_bags",
-      [](In input, In output, In ids, In offsets, In labels, In label_offsets, In order,
-         const OptionalTensor& class_weight, bool one_vs_all, double lr_start, double lr_end,
-         const OptionalTensor& row_rate) {
-        return train_bags({input, output, lr_start, lr_end}, {ids, offsets}, {labels, label_offsets}, order,
-                          class_weight, row_rate, one_vs_all);
+      [](In input, In output, In ids, In offsets, In labels, In label_offsets, In order, In row_rates, bool one_vs_all,
+         int64_t at_once, double lr_start, double lr_end) {
+        return train_bags({input, output, lr_start, lr_end}, {ids, offsets}, {labels, label_offsets}, order, row_rates,
+                          one_vs_all, at_once);
       },
-      "input"_a, "output"_a, "ids"_a, "offsets"_a, "labels"_a, "label_offsets"_a, "order"_a, "class_weight"_a,
-      "one_vs_all"_a, "lr_start"_a, "lr_end"_a, "row_rate"_a = py::none());
+      "input"_a, "output"_a, "ids"_a, "offsets"_a, "labels"_a, "label_offsets"_a, "order"_a, "row_rates"_a,
+      "one_vs_all"_a, "at_once"_a, "lr_start"_a, "lr_end"_a);
 }
 
 }  // namespace pydl::python

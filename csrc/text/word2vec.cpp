@@ -104,24 +104,24 @@ Tensor train_words(const Tables& tables, const Tensor& text, bool cbow, int32_t 
 }
 
 Tensor train_bags(const Tables& tables, const Ragged& bags, const Ragged& labels, const Tensor& order,
-                  const Tensor& class_weight, const Tensor& row_rate, bool one_vs_all) {
+                  const Tensor& row_rates, bool one_vs_all, int64_t at_once) {
   constexpr const char* kOp = "train_bags";
   Tensor totals;
   const Descent descent = begin_descent(kOp, tables, totals);
   const Device device = totals.device();
   const int64_t texts = greater(bags.offsets.numel() - 1, 0);
   check_array(kOp, "order", order, DType::Int64, {order.numel()}, device);
-  if (class_weight) check_array(kOp, "class_weight", class_weight, totals.dtype(), {descent.output.rows}, device);
-  if (row_rate) check_array(kOp, "row_rate", row_rate, totals.dtype(), {descent.input.rows}, device);
+  check_array(kOp, "row_rates", row_rates, totals.dtype(), {descent.input.rows}, device);
+  PYDL_CHECK(Value, at_once > 0, kOp, ": at_once must be positive, got ", at_once);
   const TrainBags train{descent,
                         texts,
                         lists_of(kOp, bags, texts, device),
                         lists_of(kOp, labels, texts, device),
                         order.data<int64_t>(),
                         order.numel(),
-                        data_or_null(class_weight),
-                        data_or_null(row_rate),
-                        one_vs_all};
+                        row_rates.data(),
+                        one_vs_all,
+                        at_once};
   if (train.count) launch(kOp, totals, train);
   return totals;
 }

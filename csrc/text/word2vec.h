@@ -24,6 +24,6 @@ Tensor subsample(const Tensor& ids, const Tensor& choices, uint64_t seed);
 Tensor train_words(const Tables& tables, const Tensor& text, bool cbow, int32_t window, int32_t negatives,
                    const Tensor& noise, const Tensor& tolerances, uint64_t seed);
 Tensor train_bags(const Tables& tables, const Ragged& bags, const Ragged& labels, const Tensor& order,
-                  const Tensor& class_weight, const Tensor& row_rate, bool one_vs_all);
+                  const Tensor& row_rates, bool one_vs_all, int64_t at_once);
 
 }  // namespace pydl

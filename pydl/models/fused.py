@@ -10,6 +10,20 @@ from pydl import _C, Tensor, nn
 from pydl.models.base import Record
 from pydl.models.training import Batch, Task, Trainer
 
+# Limits on the texts under way, times the rate. Measured on noisy synthetic texts and on five public sets: up to these
+# they train as if one by one, and from two to five times as many they diverge.
+_MOST_OVERLAP = 0.07
+_MOST_SOFTMAX, _MOST_ONE_VS_ALL = 48, 24
+
+
+def texts_at_once(overlap: float, labels: int, one_vs_all: bool, lr: float) -> int:
+    """How many texts `_train_bags` may step from the same weights. Where their bags agree, their steps add up.
+
+    overlap: the sum over the input rows of rate * share**2, where a share is the row's mean weight in a text's mean.
+    """
+    most, spread = (_MOST_ONE_VS_ALL, 1) if one_vs_all else (_MOST_SOFTMAX, labels**0.25)
+    return max(1, int(min(most, _MOST_OVERLAP * spread / overlap) / max(lr, 0.01)))
+
 
 class FusedTask(Task):
     """Its batches are long and of about equal size, and its rate falls linearly to zero."""

@@ -8,7 +8,7 @@ from pydl import _C
 
 pytestmark = pytest.mark.kernels
 
-GROUP = 6
+GROUP, TURN = 6, 10
 LR = 0.05
 
 
@@ -40,7 +40,7 @@ def tables(rng, rows, outputs, dim):
 
 
 def on(device, *arrays):
-    return [None if array is None else pydl.tensor(array, device=device) for array in arrays]
+    return [pydl.tensor(array, device=device) for array in arrays]
 
 
 def sigmoid(x):
@@ -54,36 +54,35 @@ def assert_same_steps(trained, expected, start, tolerance):
         assert np.linalg.norm(got.cpu().numpy() - wanted) < tolerance * step
 
 
+def draw_outputs(word, at, turn, negatives, noise, seed):
+    """In groups of (ids, whether each is the target)."""
+    first = (at if turn else at // 128 * 128 + at % 16) * (negatives + 1)
+    ids = [word]
+    for bits in (split_mix(seed + turn, first + k) for k in range(1, negatives + 1)):
+        slot = (bits >> 32) * len(noise) >> 32
+        ids.append(slot if bits % 2**32 < noise[slot, 0] else noise[slot, 1])
+    for start in range(0, len(ids), GROUP):
+        ks = [k for k in range(len(ids))[start : start + GROUP] if k == 0 or ids[k] != word]
+        yield [ids[k] for k in ks], np.equal(ks, 0)
+
+
 def words_oracle(start, text, cbow, window, negatives, noise, tolerances, seed, lr):
     inputs, outputs = (table.astype(np.float64) for table in start)
     loss = count = 0
     for at, word in enumerate(text):
-        shared = at // 128 * 128 + at % 16  # the first position with the same negatives
-        draws = [split_mix(seed, (shared if k else at) * (negatives + 1) + k) for k in range(negatives + 1)]
-        reach = 1 + ((draws[0] >> 32) * window >> 32)
+        reach = 1 + ((split_mix(seed, at * (negatives + 1)) >> 32) * window >> 32)
         near = range(max(at - reach, 0), min(at + reach + 1, len(text)))
-        context = [text[i] for i in near if i != at and min(text[min(i, at) : max(i, at) + 1]) >= 0]
-        if not context:
-            continue
-        slots = [(bits >> 32) * len(outputs) >> 32 for bits in draws]
-        drawn = [
-            slot if bits % 2**32 < noise[slot, 0] else noise[slot, 1] for slot, bits in zip(slots, draws, strict=True)
-        ]
-        rates = np.interp(at, [0, len(text)], lr) * np.minimum(tolerances, 1)
-        mean, back = inputs[context].mean(0, keepdims=True), 0
-        for first in range(0, negatives + 1, GROUP):
-            ks = [k for k in range(first, min(first + GROUP, negatives + 1)) if k == 0 or drawn[k] != word]
-            ids, targets = [drawn[k] if k else word for k in ks], np.equal(ks, 0)
-            x, y = mean if cbow else inputs[context], outputs[ids]
-            chances = sigmoid(x @ y.T)
-            loss -= np.log(np.where(targets, chances, 1 - chances)).sum()
-            np.subtract.at(outputs, ids, rates[ids, 1:] * ((chances - targets).T @ x))
-            if cbow:
-                back = back + (chances - targets) @ y
-            else:
+        near = [text[i] for i in near if i != at and min(text[min(i, at) : max(i, at) + 1]) >= 0]
+        rates, size = np.interp(at, [0, len(text)], lr) * np.minimum(tolerances, 1), len(text) if cbow else TURN
+        for turn, context in enumerate(near[i : i + size] for i in range(0, len(near), size)):
+            mean = inputs[context].mean(0, keepdims=True)
+            for ids, targets in draw_outputs(word, at, turn, negatives, noise, seed):
+                x, y = mean if cbow else inputs[context], outputs[ids]
+                chances = sigmoid(x @ y.T)
+                loss -= np.log(np.where(targets, chances, 1 - chances)).sum()
+                np.subtract.at(outputs, ids, rates[ids, 1:] * ((chances - targets).T @ x))
                 np.subtract.at(inputs, context, rates[context, :1] * ((chances - targets) @ y))
-        np.subtract.at(inputs, context, rates[context, :1] * back)
-        count += 1 if cbow else len(context)
+            count += 1 if cbow else len(context)
     return (inputs, outputs), loss, count
 
 
@@ -141,9 +140,8 @@ def ragged(lists):
     return np.concatenate(lists).astype(np.int32), np.cumsum([0, *map(len, lists)])
 
 
-def bags_oracle(start, bags, labels, order, weights, one_vs_all, lr, row_rates):
+def bags_oracle(start, bags, labels, order, row_rates, one_vs_all, lr):
     inputs, outputs = (table.astype(np.float64) for table in start)
-    weights = np.ones(len(outputs)) if weights is None else weights
     loss = count = 0
     for turn, text in enumerate(order):
         bag, own = bags[text], np.isin(np.arange(len(outputs)), labels[text])
@@ -152,16 +150,15 @@ def bags_oracle(start, bags, labels, order, weights, one_vs_all, lr, row_rates):
         mean = inputs[bag].mean(0)
         scores = outputs @ mean
         if one_vs_all:
-            factors, chances = np.where(own, weights, 1), sigmoid(scores)
-            loss -= factors @ np.log(np.where(own, chances, 1 - chances))
-            slopes = factors * (chances - own)
+            chances = sigmoid(scores)
+            loss -= np.log(np.where(own, chances, 1 - chances)).sum()
+            slopes = np.where(own, chances - 1, chances / max(1, chances[~own].sum() / (1 + own.sum())))
         else:
-            factors, chances = own * weights / own.sum(), np.exp(scores) / np.exp(scores).sum()
-            loss -= factors @ np.log(chances)
-            slopes = factors.sum() * chances - factors
+            chances = np.exp(scores) / np.exp(scores).sum()
+            loss -= np.log(chances[own]).mean()
+            slopes = chances - own / own.sum()
         rate = np.interp(turn, [0, len(order)], lr)
-        shares = 1 if row_rates is None else row_rates[bag, None]
-        np.subtract.at(inputs, bag, rate * shares * (slopes @ outputs) / len(bag))
+        np.subtract.at(inputs, bag, rate * row_rates[bag, None] * (slopes @ outputs) / len(bag))
         outputs -= rate * np.outer(slopes, mean)
         count += 1
     return (inputs, outputs), loss, count
@@ -169,23 +166,21 @@ def bags_oracle(start, bags, labels, order, weights, one_vs_all, lr, row_rates):
 
 @pytest.mark.parametrize("one_vs_all", [False, True])
 @pytest.mark.parametrize(
-    ("dim", "classes", "texts", "weighted"),
-    [(100, 2, 20, False), (10, 7, 40, True), (150, 91, 9, True), (16, 5300, 4, False)],
+    ("dim", "classes", "texts", "at_once"),
+    [(100, 2, 20, 1), (10, 7, 40, 1), (150, 91, 9, 1), (150, 91, 9, 5), (16, 5300, 4, 2)],
 )
-def test_bags_take_the_steps_of_the_oracle(device, one_vs_all, dim, classes, texts, weighted):
+def test_bags_take_the_steps_of_the_oracle(device, one_vs_all, dim, classes, texts, at_once):
     rng = np.random.default_rng(dim)
     start = tables(rng, 60, classes, dim)
     bags = [rng.integers(60, size=size) for size in (0, 150, *rng.integers(1, 20, texts - 2))]
     labels = [rng.permutation(classes)[:size] for size in (1, 1, 0, *rng.integers(1, 4, texts - 3))]
-    order = rng.permutation(texts)
-    weights = rng.uniform(0.5, 2, classes).astype(np.float32) if weighted else None
-    row_rates = rng.uniform(0.5, 2, 60).astype(np.float32) if weighted else None
-    # With many labels, the CPU's texts share a step and its rate. That differs from single steps by the order of lr.
-    lr, tolerance = ((LR, LR / 2), 1e-4) if classes < 32 else ((5e-4 if one_vs_all else 5e-3,) * 2, 0.01)
-    expected, loss, count = bags_oracle(start, bags, labels, order, weights, one_vs_all, lr, row_rates)
+    order, row_rates = rng.permutation(texts), rng.uniform(0.5, 2, 60).astype(np.float32)
+    # Texts that are trained at once miss each other's steps, which makes a difference of the order of lr.
+    lr, tolerance = ((LR, LR / 2), 1e-4) if at_once == 1 else ((0.005, 0.005), 0.01)
+    expected, loss, count = bags_oracle(start, bags, labels, order, row_rates, one_vs_all, lr)
     trained = on(device, *start)
-    data = on(device, *ragged(bags), *ragged(labels), order, weights)
-    totals = _C._train_bags(*trained, *data, one_vs_all, *lr, *on(device, row_rates))
+    data = on(device, *ragged(bags), *ragged(labels), order, row_rates)
+    totals = _C._train_bags(*trained, *data, one_vs_all, at_once, *lr)
     assert totals.tolist() == [pytest.approx(loss, rel=tolerance / 10), count]
     assert_same_steps(trained, expected, start, tolerance)
     assert not any(table[:, dim:].any() for table in trained)
@@ -197,8 +192,8 @@ def test_several_workers_learn_bags(device):
     classes = rng.integers(3, size=200)
     bags = [[label, *rng.integers(3, 30, 4)] for label in classes]
     inputs, outputs = on(device, tables(rng, 30, 3, 16)[0] / 10, np.zeros((3, 16), np.float32))
-    data = on(device, *ragged(bags), *ragged(classes[:, None]), rng.integers(200, size=900))
-    assert _C._train_bags(inputs, outputs, *data, None, False, 0.5, 0)[1] == 900
+    data = on(device, *ragged(bags), *ragged(classes[:, None]), rng.integers(200, size=900), np.ones(30, np.float32))
+    assert _C._train_bags(inputs, outputs, *data, False, 4, 0.5, 0)[1] == 900
     assert (inputs.cpu().numpy()[bags].mean(1) @ outputs.cpu().numpy().T).argmax(1).tolist() == classes.tolist()
 
 
@@ -223,6 +218,7 @@ def test_bad_bags_raise(device, change, error, message):
         "labels": np.int32([1]),
         "label_offsets": np.int64([0, 1]),
         "order": np.int64([0]),
+        "row_rates": np.ones(4, np.float32),
     }
     with pytest.raises(error, match=message):
-        _C._train_bags(*on(device, *(arguments | change).values()), None, False, 0.1, 0).tolist()
+        _C._train_bags(*on(device, *(arguments | change).values()), False, 1, 0.1, 0).tolist()

@@ -13,7 +13,7 @@ from pydl.models.base import Record
 from pydl.models.classify.lexicon import Lexicon
 from pydl.models.classify.networks import SequenceNetwork, batches_by_length, padded_lengths
 from pydl.models.classify.scoring import Scorer
-from pydl.models.fused import FusedTask
+from pydl.models.fused import FusedTask, texts_at_once
 from pydl.models.training import Batch, Task
 from pydl.text import Block
 
@@ -135,7 +135,11 @@ class BagTask(TextTask, FusedTask):
         classes = len(self.scorer.classes.labels)
         self.untrained_loss = classes if self.scorer.multilabel else math.log(classes)
         self._arrays = [self.placed(array) for block in self.train for array in (block.ids, block.offsets)]
-        self._rates = self.placed(row_rates(self.train, self.lexicon))
+        rates, texts = row_rates(self.train, self.lexicon), self.train.texts
+        lengths = np.diff(texts.offsets)
+        shares = np.bincount(texts.ids, np.repeat(1 / lengths, lengths), len(rates)) / self.count
+        self._rates = self.placed(rates)
+        self._at_once = texts_at_once(float(rates @ shares**2), classes, self.scorer.multilabel, self.lr)
 
     def layers(self) -> tuple[nn.Embedding | nn.EmbeddingBag, nn.Linear]:
         return self.scorer.network.embedding, self.scorer.network.output
@@ -161,5 +165,5 @@ class BagTask(TextTask, FusedTask):
             yield Batch((ids, offsets, *labels, self.placed(order)), len(order))
 
     def descend(self, batch: Batch, first_lr: float, last_lr: float) -> Tensor:
-        arguments = (*self.tables, *batch.tensors, None, self.scorer.multilabel, first_lr, last_lr)
-        return _C._train_bags(*arguments, self._rates)
+        arguments = (*self.tables, *batch.tensors, self._rates, self.scorer.multilabel, self._at_once)
+        return _C._train_bags(*arguments, first_lr, last_lr)

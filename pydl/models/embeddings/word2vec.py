@@ -18,12 +18,6 @@ from pydl.models.neural import NeuralModel, RunOptions
 from pydl.models.seeding import Stream, seeded
 from pydl.text import Corpus, Vocabulary, as_tokenizer
 
-_RATES = {
-    ("skipgram", "negative"): 0.05,
-    ("cbow", "negative"): 0.05,
-    ("skipgram", "softmax"): 0.25,
-    ("cbow", "softmax"): 0.25,
-}
 _LIMITS = {"dim": 100_000, "window": 10_000, "negative": 10_000}
 
 
@@ -36,7 +30,7 @@ class Word2Vec(NeuralModel):
     mode: "skipgram" pairs a word with each neighbour, "cbow" with their mean.
     loss: "negative" tells the word from `negative` drawn ones; "softmax" scores the whole vocabulary.
     sample: words that make up more than about this share of the text are thinned out; 0 keeps all.
-    lr: the first learning rate, which falls linearly to zero. By default it follows from `mode` and `loss`.
+    lr: the first learning rate, which falls linearly to zero. By default it follows from `mode`, `loss` and `window`.
     tokenizer: a `pydl.text.Tokenizer` or a function; by default strings are split at white space.
     """
 
@@ -178,11 +172,17 @@ class Word2Vec(NeuralModel):
                 negative=self._negatives,
                 sample=float(self.sample or 0),
                 epochs=int(self.epochs),
-                lr=_RATES[self.mode, self.loss] if self.lr is None else float(self.lr),
+                lr=self._usual_lr() if self.lr is None else float(self.lr),
             )
             with task.padded():
                 self._train(task, seed, validated=valid is not None, trainer_type=FusedTrainer, **run)
         return self
+
+    def _usual_lr(self) -> float:
+        if self.loss == "softmax":
+            return 0.25
+        # In skip-gram a word takes a step for each of its neighbours.
+        return 0.075 if self.mode == "cbow" else 0.05 * min(1, (5 / self.window) ** 0.75)
 
     @staticmethod
     def _parts(

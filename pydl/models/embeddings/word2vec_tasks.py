@@ -12,7 +12,7 @@ import pydl
 from pydl import _C, Tensor, nn
 from pydl.models.base import Record
 from pydl.models.embeddings.word2vec_text import Text, as_thresholds, keep_chances
-from pydl.models.fused import FusedTask
+from pydl.models.fused import FusedTask, texts_at_once
 from pydl.models.training import Batch
 from pydl.nn.modules.sampling import alias_table
 
@@ -63,6 +63,8 @@ class WordTask(FusedTask):
     def __post_init__(self) -> None:
         self.device = self.network.input.weight.device
         self.chances = keep_chances(self.counts, self.sample)
+        kept = self.fresh * self.chances + 1e-9
+        self.shares = kept / kept.sum()
         work = self.network.input.embedding_dim * self.scores_per_word()
         self.longest = max(_SHORTEST_BLOCK, min(self.longest_block(), _BLOCK_WORK // work))
         self.steps_per_epoch = self.train.spool.parts(self.longest)
@@ -118,9 +120,7 @@ class SamplingTask(WordTask):
         noise = noise_chances(self.counts)
         keep, alias = alias_table(noise)
         self._noise = pydl.tensor(np.stack([as_thresholds(keep), alias.astype(np.int32)], axis=1), device=self.device)
-        kept = self.fresh * self.chances + 1e-9
-        shares = kept / kept.sum()
-        loads = np.stack([shares, shares + self.negative * noise], axis=1)
+        loads = np.stack([self.shares, self.shares + self.negative * noise], axis=1)
         self._tolerances = pydl.tensor(np.maximum(1, _STALE_STEPS / loads).astype(np.float32), device=self.device)
 
     def scores_per_word(self) -> int:
@@ -151,6 +151,8 @@ class SoftmaxTask(WordTask):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.untrained_loss = math.log(len(self.counts))
+        self._rates = pydl.ones(len(self.counts), dtype=pydl.float32, device=self.device)
+        self._at_once = texts_at_once(float(self.shares @ self.shares), len(self.counts), False, self.lr)
 
     def scores_per_word(self) -> int:
         return len(self.counts)
@@ -170,7 +172,5 @@ class SoftmaxTask(WordTask):
         )
 
     def descend(self, batch: Batch, first_lr: float, last_lr: float) -> Tensor:
-        (inputs, outputs), (ids, offsets, labels, label_offsets, order) = self.tables, batch.tensors
-        return _C._train_bags(
-            inputs, outputs, ids, offsets, labels, label_offsets, order, None, False, first_lr, last_lr
-        )
+        arguments = (*self.tables, *batch.tensors, self._rates, False, self._at_once)
+        return _C._train_bags(*arguments, first_lr, last_lr)

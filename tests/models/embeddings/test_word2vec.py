@@ -69,6 +69,13 @@ def test_predict_context_gives_the_frequencies_of_the_neighbours(loss):
     assert [chances[word] for word in "abc"] == pytest.approx([0.6, 0.3, 0.1], abs=0.07)
 
 
+@pytest.mark.parametrize("mode", ["skipgram", "cbow"])
+def test_wide_windows_of_like_words_are_stable_at_the_default_rate(mode):
+    corpus = [[f"w{i % 20}"] * 99 + ["end"] for i in range(100)]
+    first, last = small(mode=mode, window=50).fit(corpus).history
+    assert last["loss"] < first["loss"] < 1
+
+
 def test_predict_context_takes_several_words_and_names_unknown_ones():
     model = small(mode="cbow", loss="softmax").fit(sentences())
     chances = np.exp(model.output_vectors @ model.embeddings[["a0", "b0"]].mean(0))
