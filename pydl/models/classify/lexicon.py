@@ -14,29 +14,41 @@ from pydl.text import Block, Corpus, Vocabulary, hash_ngrams
 _END = ""
 
 
-def _first_appearances(values: np.ndarray, limit: int) -> np.ndarray:
-    """The different values, in their order. Rows that only one text uses then lie side by side in memory."""
-    positions = np.arange(len(values), dtype=np.min_scalar_type(len(values)))
-    first = np.empty(limit, positions.dtype)
-    first[values[::-1]] = positions[::-1]
-    return values[first[values] == positions]
+def _numbered(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The different values in their order, and each value's position among them. It takes no sorting."""
+    table = np.empty(limit, np.min_scalar_type(len(values)))
+    positions = np.arange(len(values), dtype=table.dtype)
+    table[values[::-1]] = positions[::-1]
+    different = values[table[values] == positions]
+    table[different] = positions[: len(different)]
+    return different, table[values]
+
+
+def _nothing() -> np.ndarray:
+    return np.empty(0, np.int32)
 
 
 @dataclass(frozen=True)
 class Lexicon:
-    """The rows are the words of `vocabulary`; in a bag, then the buckets in `hashes`, and zeros for all others.
+    """The first rows are the words of `vocabulary`. In a bag, rows of n-grams follow, and last a row of zeros.
 
-    The first `trained` words were in training texts, and the rest come from pretrained vectors.
+    trained: how many of the words were in training texts. The rest come from pretrained vectors.
+    hashes, slots: the buckets that training met, and the position of each one's row among those of the n-grams.
     """
 
     design: Design
     vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary([_END]))
     trained: int = 1
-    hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    hashes: np.ndarray = field(default_factory=_nothing)
+    slots: np.ndarray = field(default_factory=_nothing)
 
-    @property
+    @cached_property
     def rows(self) -> int:
-        return len(self.vocabulary) + len(self.hashes) + self.design.is_bag
+        return len(self.vocabulary) + int(self.slots.max(initial=-1)) + 1 + self.design.is_bag
+
+    def sharers(self) -> np.ndarray:
+        """For each row, how many words or buckets have it."""
+        return np.maximum(np.bincount(len(self.vocabulary) + self.slots, minlength=self.rows), 1)
 
     @cached_property
     def _row_of(self) -> np.ndarray:
@@ -44,7 +56,7 @@ class Lexicon:
         buckets, words = self.design.buckets or 0, len(self.vocabulary)
         table = np.full(buckets + words, self.rows - 1, np.int32)
         table[buckets:] = np.arange(words)
-        table[self.hashes] = np.arange(words, self.rows - 1)
+        table[self.hashes] = words + self.slots
         return table
 
     def _ids(self, corpus: Corpus, vocabulary: Vocabulary) -> Block:
@@ -72,21 +84,40 @@ class Lexicon:
         corpus = Corpus(texts, self.design.tokenizer)
         seen = self.vocabulary.take(np.arange(self.trained)).merged(corpus.count().prune(min_count))
         vocabulary = seen.merged(self.vocabulary.take(np.arange(self.trained, len(self.vocabulary))))
-        block, hashes = self._ids(corpus, vocabulary), self.hashes
-        if (buckets := self.design.buckets) is not None:
-            hashes = _first_appearances(np.concatenate([hashes, block.ids[block.ids < buckets]]), buckets)
-        lexicon = Lexicon(self.design, vocabulary, len(seen), hashes)
+        block = self._ids(corpus, vocabulary)
+        buckets = () if self.design.buckets is None else self._grown_buckets(block, self.design.buckets)
+        lexicon = Lexicon(self.design, vocabulary, len(seen), *buckets)
         source = np.full(lexicon.rows, -1)
         source[: len(vocabulary)] = self.vocabulary.ids(vocabulary)
-        source[len(vocabulary) :][: len(self.hashes)] = len(self.vocabulary) + np.arange(len(self.hashes))
+        source[len(vocabulary) + lexicon.slots[: len(self.slots)]] = len(self.vocabulary) + self.slots
         return lexicon, source, lexicon._as_rows(block)
 
+    def _grown_buckets(self, block: Block, buckets: int) -> tuple[np.ndarray, np.ndarray]:
+        """`hashes` and `slots` that also cover `block`.
+
+        Most n-grams occur once. Those of one text would take the very same steps, so one row stands for them all.
+        """
+        old, hashed = len(self.hashes), block.ids < buckets
+        hashes, positions = _numbered(np.concatenate([self.hashes, block.ids[hashed]]), buckets)
+        positions, own = positions[old:], np.arange(len(hashes))
+        counts = np.bincount(positions, minlength=len(hashes))
+        text = np.zeros(len(hashes), np.int64)
+        text[positions] = np.repeat(np.arange(len(block.offsets) - 1), np.add.reduceat(hashed, block.offsets[:-1]))
+        groups = np.where(counts == 1, len(hashes) + old + text, own)
+        groups[:old] = np.where(counts[:old], own[:old], len(hashes) + self.slots)
+        return hashes, _numbered(groups, int(groups.max(initial=0)) + 1)[1].astype(np.int32)
+
     def state(self) -> dict[str, Any]:
-        return {"vocabulary": self.vocabulary.state(), "trained": self.trained, "hashes": self.hashes}
+        return {
+            "vocabulary": self.vocabulary.state(),
+            "trained": self.trained,
+            "hashes": self.hashes,
+            "slots": self.slots,
+        }
 
     @classmethod
     def from_state(cls, design: Design, state: dict[str, Any]) -> Self:
-        return cls(design, Vocabulary.from_state(state["vocabulary"]), state["trained"], np.asarray(state["hashes"]))
+        return cls(design, **{**state, "vocabulary": Vocabulary.from_state(state["vocabulary"])})
 
 
 def pretrained(design: Design, embeddings: Any) -> tuple[Lexicon, np.ndarray]:

@@ -21,10 +21,11 @@ from pydl.text import Block
 _TEXTS_PER_CALL = 1 << 16
 
 # The shape of `row_rates`, chosen on held-out parts of four public training sets.
-_PRIOR_COUNT = 4
+_PRIOR_COUNT = 2
 _LEAST_LIFT = 1e-3
-_NGRAM_RATE = 0.4
-_MEAN_STEP = 0.03
+_NGRAM_RATE = 0.5
+_MEAN_STEP = 0.03  # and up to four times as much for fewer than _MANY_TEXTS, which make few steps
+_MANY_TEXTS = 1000
 _LARGEST_STEP = 0.5
 
 
@@ -109,18 +110,22 @@ def row_rates(train: Encoded, lexicon: Lexicon) -> np.ndarray:
     labels = np.where(np.diff(targets.offsets), np.append(targets.ids, 0)[targets.offsets[:-1]], -1)
     order = np.argsort(labels, kind="stable")
     counts, lifts = np.bincount(texts.ids, minlength=lexicon.rows), np.zeros(lexicon.rows)
+    sharers = lexicon.sharers()
+    prior = _PRIOR_COUNT * sharers
     for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
         rows, found = np.unique(texts.take(members).ids, return_counts=True)
         share = found.sum() / len(texts.ids)
-        lifts[rows] += found * np.log((found / share + _PRIOR_COUNT) / (counts[rows] + _PRIOR_COUNT))
+        lifts[rows] += found * np.log((found / share + prior[rows]) / (counts[rows] + prior[rows]))
     rates = np.maximum(lifts, 0) / np.maximum(counts, 1) + _LEAST_LIFT
     rates[len(lexicon.vocabulary) :] *= _NGRAM_RATE
     # A step moves a text's mean by the sum of its rates over the square of its length. That is held to the same
     # average for long and short texts, and below a limit for each, past which the two layers drive each other apart.
     lengths = np.diff(texts.offsets)
-    rates *= _MEAN_STEP / np.mean(np.add.reduceat(rates[texts.ids], texts.offsets[:-1]) / lengths**2)
+    step = _MEAN_STEP * min(max(_MANY_TEXTS / len(lengths), 1), 4)
+    rates *= step / np.mean(np.add.reduceat(rates[texts.ids], texts.offsets[:-1]) / lengths**2)
     np.minimum.at(rates, texts.ids, np.repeat(_LARGEST_STEP * lengths, lengths))
-    return rates.astype(np.float32)
+    # A row that several buckets share is stepped once for each.
+    return (rates / sharers).astype(np.float32)
 
 
 @dataclass(kw_only=True)

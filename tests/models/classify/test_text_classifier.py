@@ -224,10 +224,19 @@ def test_a_checkpoint_resumes_to_the_same_bits(encoder, tmp_path):
 
 def test_the_file_holds_only_touched_rows(tmp_path):
     model = TextClassifier(dim=100).fit(["a b", "a c"], [0, 1])
-    # The end, three words, five bigrams with those at the edges, and the zeros.
-    assert model.network.embedding.weight.shape == (10, 100)
+    # The end, three words, the bigram that both texts start with, the other bigrams of each, and the zeros.
+    assert model.network.embedding.weight.shape == (8, 100)
     model.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 50_000
+
+
+def test_further_training_parts_the_ngrams_that_shared_a_row():
+    model = TextClassifier(lr=0).fit(["a b c", "x"], [0, 1])
+    before, rows = model.predict_proba(["a b", "b c", "x"]), len(model.network.embedding.weight)
+    model.partial_fit(["a b"], [1])
+    # Its first two bigrams leave the row of the first text, and its last one is new.
+    assert len(model.network.embedding.weight) == rows + 3
+    np.testing.assert_array_equal(model.predict_proba(["b c", "x"]), before[1:])
 
 
 def test_the_tokenizer_is_saved(tmp_path):
