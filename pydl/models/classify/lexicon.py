@@ -14,7 +14,7 @@ from pydl.text import Block, Corpus, Vocabulary, hash_ngrams
 _END = ""
 
 
-def _numbered(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+def numbered(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """The different values in their order, and each value's position among them. It takes no sorting."""
     table = np.empty(limit, np.min_scalar_type(len(values)))
     positions = np.arange(len(values), dtype=table.dtype)
@@ -98,14 +98,14 @@ class Lexicon:
         Most n-grams occur once. Those of one text would take the very same steps, so one row stands for them all.
         """
         old, hashed = len(self.hashes), block.ids < buckets
-        hashes, positions = _numbered(np.concatenate([self.hashes, block.ids[hashed]]), buckets)
+        hashes, positions = numbered(np.concatenate([self.hashes, block.ids[hashed]]), buckets)
         positions, own = positions[old:], np.arange(len(hashes))
         counts = np.bincount(positions, minlength=len(hashes))
         text = np.zeros(len(hashes), np.int64)
         text[positions] = np.repeat(np.arange(len(block.offsets) - 1), np.add.reduceat(hashed, block.offsets[:-1]))
         groups = np.where(counts == 1, len(hashes) + old + text, own)
         groups[:old] = np.where(counts[:old], own[:old], len(hashes) + self.slots)
-        return hashes, _numbered(groups, int(groups.max(initial=0)) + 1)[1].astype(np.int32)
+        return hashes, numbered(groups, int(groups.max(initial=0)) + 1)[1].astype(np.int32)
 
     def state(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ import numpy as np
 import pydl
 from pydl import _C, Tensor, nn
 from pydl.models.base import Record
-from pydl.models.classify.lexicon import Lexicon
+from pydl.models.classify.lexicon import Lexicon, numbered
 from pydl.models.classify.networks import SequenceNetwork, batches_by_length, padded_lengths
 from pydl.models.classify.scoring import Scorer
 from pydl.models.fused import FusedTask, texts_at_once
@@ -113,7 +113,8 @@ def row_rates(train: Encoded, lexicon: Lexicon) -> np.ndarray:
     sharers = lexicon.sharers()
     prior = _PRIOR_COUNT * sharers
     for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        rows, found = np.unique(texts.take(members).ids, return_counts=True)
+        rows, positions = numbered(texts.take(members).ids, lexicon.rows)
+        found = np.bincount(positions)
         share = found.sum() / len(texts.ids)
         lifts[rows] += found * np.log((found / share + prior[rows]) / (counts[rows] + prior[rows]))
     rates = np.maximum(lifts, 0) / np.maximum(counts, 1) + _LEAST_LIFT
