@@ -142,7 +142,7 @@ class Corpus:
                 return
             if data.tokenizer != Tokenizer():
                 raise ValueError(f"the corpus has the tokenizer {data.tokenizer}, so it cannot take {self.tokenizer}")
-        self._data = data if is_path(data) else as_rows(data, column)
+        self._data: Any = data if is_path(data) else as_rows(data, column)
         self._column, self._encoding = column, encoding
         once = is_pipe(data) if is_path(data) else isinstance(self._data, Iterator)
         self._spool = _Spool(self._read()) if once else None

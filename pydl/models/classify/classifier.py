@@ -53,6 +53,7 @@ class TextClassifier(NeuralModel):
 
     kind = "TextClassifier"
     _network: networks.Network
+    _classes: Classes
 
     def __init__(
         self,

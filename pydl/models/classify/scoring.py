@@ -78,7 +78,7 @@ class Scorer(NamedTuple):
         found = known & np.isin(rows * classes + truth.ids, predicted.rows() * classes + predicted.ids)
         mentions = np.bincount(np.concatenate([truth.ids[known], predicted.ids]), minlength=classes)
         f1 = 2 * np.bincount(truth.ids[found], minlength=classes) / np.maximum(mentions, 1)
-        labelled, scored = np.count_nonzero(np.diff(truth.offsets)), len(np.unique(rows[known]))
+        labelled, scored = int(np.count_nonzero(np.diff(truth.offsets))), len(np.unique(rows[known]))
         measures = {
             "accuracy": np.count_nonzero(best[rows] == truth.ids) / max(1, labelled),
             "precision": np.count_nonzero(found) / max(1, len(predicted.ids)),
