@@ -44,7 +44,7 @@ void walk(std::string_view piece, const Alphabet& alphabet, const WordTable& tab
   Splitter splitter(alphabet, piece);
   Key keys[Splitter::kBatch];
   for (auto tokens = splitter.next(); !tokens.empty(); tokens = splitter.next()) {
-    for (size_t i = 0; i < tokens.size(); ++i) table.prefetch(keys[i] = Key(tokens[i]));
+    for (size_t i = 0; i < tokens.size(); ++i) table.prefetch(keys[i] = Key(tokens[i], piece.data() + piece.size()));
     for (const Key& key : std::span(keys, tokens.size())) {
       if (!key.word.empty()) {
         on_word(key, table.find(key));

@@ -30,6 +30,28 @@ const uint8_t* token_end(const Alphabet& alphabet, const uint8_t* at, const uint
   }
 }
 
+std::string_view between(const uint8_t* start, const uint8_t* end) {
+  return {reinterpret_cast<const char*>(start), static_cast<size_t>(end - start)};
+}
+
+// Takes the tokens of a stretch of ASCII, but for the last, which may go on. Where words end cannot be predicted, so
+// this loop does not branch on it.
+size_t take_ascii(const Alphabet& alphabet, const uint8_t*& at, const uint8_t* end,
+                  std::span<std::string_view> tokens) {
+  const uint8_t *starts[Splitter::kBatch + 1], *ends[Splitter::kBatch + 1], *next = at;
+  size_t started = 0, ended = 0, in_word = 0, in_token = 0;
+  for (; next < end && *next < 0x80 && started < tokens.size(); ++next) {
+    const Kind kind = alphabet[*next];
+    const size_t letter = kind == Kind::Letter, visible = kind != Kind::Space, joined = in_word & letter;
+    starts[started] = ends[ended] = next;
+    started += visible - joined, ended += in_token - joined;
+    in_word = letter, in_token = visible;
+  }
+  for (size_t i = 0; i < ended; ++i) tokens[i] = between(starts[i], ends[i]);
+  at = in_token ? starts[ended] : next;
+  return ended;
+}
+
 }  // namespace
 
 Alphabet::Alphabet(Source source) : source_(std::move(source)), kinds_(new Kind[kPages * kPageSize]) { fetch(0); }
@@ -45,8 +67,10 @@ void Alphabet::prepare(std::string_view text) {
   const uint8_t *at = bytes(text), *end = at + text.size();
   while (at < end) {
     for (uint64_t eight; end - at > 8 && (std::memcpy(&eight, at, 8), !(eight & 0x8080808080808080));) at += 8;
-    while (at < end && (*at < 0x80 || *at >= kVerbatim)) ++at;
-    if (at == end) break;
+    if (*at < 0x80 || *at >= kVerbatim) {
+      ++at;
+      continue;
+    }
     PYDL_CHECK(Value, *at >= 0xC2 && *at <= 0xF4 && std::countl_one(*at) <= end - at, "the text is not UTF-8");
     const uint32_t page = decode(at) / kPageSize;
     PYDL_CHECK(Value, page < kPages, "the text is not UTF-8");
@@ -61,6 +85,8 @@ std::span<const std::string_view> Splitter::next() {
   size_t count = 0;
   const uint8_t *at = at_, *const end = end_;
   while (at < end && count < kBatch) {
+    count += take_ascii(alphabet_, at, end, std::span(batch_).subspan(count));
+    if (at == end) break;
     const uint8_t* start = at;
     if (*at == kSentenceEnd) {
       start = ++at;
@@ -72,7 +98,7 @@ std::span<const std::string_view> Splitter::next() {
       if (kind == Kind::Space || kind == Kind::Mark) continue;
       at = token_end(alphabet_, at, end, kind == Kind::Letter);
     }
-    batch_[count++] = {reinterpret_cast<const char*>(start), static_cast<size_t>(at - start)};
+    batch_[count++] = between(start, at);
   }
   at_ = at;
   return {batch_, count};

@@ -21,7 +21,7 @@ enum class Kind : uint8_t {
   Letter,  // a run of these is a token
   Space,   // is in no token
   Single,  // is a token by itself
-  Mark,    // belongs to the token before it, if it touches one
+  Mark,    // belongs to the token before it, if it touches one; never ASCII
 };
 
 // The kind of every character. Unicode is large and a text uses little of it, so kinds are asked for page by page.

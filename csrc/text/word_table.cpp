@@ -10,7 +10,7 @@ namespace pydl::text {
 void WordTable::reserve(size_t words) {
   if (2 * words <= slots_.size()) return;
   slots_ = std::vector<Slot>(std::bit_ceil(2 * words));
-  for (int32_t id = 0; id < size(); ++id) put(Key(word(id)), id);
+  for (int32_t id = 0; id < size(); ++id) put(Key(word(id), text_.data() + text_.size()), id);
 }
 
 int32_t WordTable::add(const Key& key) {

@@ -1,6 +1,7 @@
 // Words and their counts, numbered in the order in which they were added.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -18,25 +19,40 @@ inline uint64_t mix(uint64_t hash, uint64_t value) {
 
 // A word, ready to be looked up.
 struct Key {
+  static constexpr size_t kShort = 11;
+
   Key() = default;
-  explicit Key(std::string_view text) : word(text), head(summary(text.data(), text.size())) {
-    hash = mix(mix(0, text.size()), head);
-    for (size_t at = 8; at < text.size(); at += 8) hash = mix(hash, summary(text.data() + at, text.size() - at));
+  explicit Key(std::string_view text) : Key(text, text.data() + text.size()) {}
+  // Memory may be read up to `limit`. With room to spare, the usual word takes no branch on its length.
+  Key(std::string_view text, const char* limit) : word(text) {
+    static constexpr uint8_t kMasks[kShort + 12] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
+    const size_t kept = std::min(text.size(), kShort);
+    char copy[12] = {};
+    const char* bytes = text.data();
+    if (limit - bytes < 12) {
+      text.copy(copy, kept);
+      bytes = copy;
+    }
+    head = load<uint64_t>(bytes) & load<uint64_t>(kMasks + kShort - kept);
+    tail = (load<uint32_t>(bytes + 8) & load<uint32_t>(kMasks + kShort - kept + 8)) |
+           static_cast<uint32_t>(std::min(text.size(), kShort + 1)) << 24;
+    hash = mix(mix(0, head), tail);
+    // The last eight bytes overlap those before them.
+    for (size_t at = kShort; at < text.size(); at += 8)
+      hash = mix(hash + text.size(), load<uint64_t>(text.data() + std::min(at, text.size() - 8)));
   }
 
   std::string_view word;
-  uint64_t head;  // with the length, it determines the first eight bytes
   uint64_t hash;
+  uint64_t head;  // the first eight bytes
+  uint32_t tail;  // three more, and the length up to kShort + 1
 
  private:
-  // Overlapping loads cover up to eight bytes without a loop, and without reading past them.
-  static uint64_t summary(const char* at, size_t size) {
-    const auto byte = [&](size_t i) -> uint64_t { return static_cast<uint8_t>(at[i]); };
-    if (size < 4) return size ? byte(0) | byte(size / 2) << 8 | byte(size - 1) << 16 : 0;
-    uint32_t low, high;
-    std::memcpy(&low, at, 4);
-    std::memcpy(&high, at + (size < 8 ? size : 8) - 4, 4);
-    return low | uint64_t{high} << 32;
+  template <class T>
+  static T load(const void* at) {
+    T value;
+    std::memcpy(&value, at, sizeof value);
+    return value;
   }
 };
 
@@ -63,7 +79,7 @@ class WordTable {
   // Most words fit in their slot, so finding one touches one cache line.
   struct Slot {
     uint64_t head = 0;
-    uint32_t size = 0;
+    uint32_t tail = 0;
     int32_t id = kMissing;
   };
 
@@ -73,12 +89,12 @@ class WordTable {
     for (size_t at = key.hash & mask;; at = (at + 1) & mask) {
       const Slot& slot = slots_[at];
       if (slot.id == kMissing) return at;
-      if (slot.head == key.head && slot.size == static_cast<uint32_t>(key.word.size()) &&
-          (key.word.size() <= 8 || word(slot.id) == key.word))
+      if (slot.head == key.head && slot.tail == key.tail &&
+          (key.word.size() <= Key::kShort || word(slot.id) == key.word))
         return at;
     }
   }
-  void put(const Key& key, int32_t id) { slots_[place(key)] = {key.head, static_cast<uint32_t>(key.word.size()), id}; }
+  void put(const Key& key, int32_t id) { slots_[place(key)] = {key.head, key.tail, id}; }
 
   std::vector<Slot> slots_ = std::vector<Slot>(16);
   std::string text_;

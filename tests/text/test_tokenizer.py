@@ -1,3 +1,6 @@
+import re
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -30,6 +33,14 @@ def test_words_and_characters_are_those_of_python(text):
 def test_punctuation(text, split, dropped):
     assert Tokenizer(punctuation="split")(text) == split.split()
     assert Tokenizer(punctuation="drop")(text) == dropped.split()
+
+
+def test_long_texts_split_as_a_regular_expression_does():
+    rng = np.random.default_rng(0)
+    for characters in ("ab1_ .,", "aaaab  .-é«", "...a"):
+        text = "".join(rng.choice(list(characters), 5000))
+        assert Tokenizer(punctuation="split")(text) == re.findall(r"\w+|\S", text)
+        assert Tokenizer(punctuation="drop")(text) == re.findall(r"\w+", text)
 
 
 def test_ideographs_are_split_on_request():

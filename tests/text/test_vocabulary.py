@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl.text import Vocabulary
+from pydl.text import Corpus, Vocabulary
 
 WORDS = ["b", "new york", "é", "a-long-word-1", "a-long-word-2", "a\0", "a"]
 
@@ -19,6 +19,11 @@ def test_lookups():
     assert vocabulary.ids(Vocabulary(["z", "é"])).tolist() == [-1, 2]
     with pytest.raises(KeyError, match="z"):
         vocabulary["z"]
+
+
+def test_words_that_differ_in_one_byte_or_in_length_are_different():
+    words = ["a" * before + middle + "a" * after for before in range(14) for middle in "b\0" for after in range(14)]
+    assert Corpus([" ".join(words)]).encode(Vocabulary(words)).ids.tolist() == list(range(len(words)))
 
 
 def test_prune_and_merge():
