@@ -124,7 +124,7 @@ class Corpus:
     """Sentences that can be read any number of times, in little memory.
 
     data: the path of a text file with a sentence a line, or of a CSV or TSV file; a data frame; or any iterable of
-        strings or token lists. Another Corpus is taken as it is.
+        strings or token lists. Another Corpus keeps its tokenizer, if it was given one.
     tokenizer: a Tokenizer or a function; by default strings are split at white space.
     column: the column of a table that holds the text; by default the one called "text".
     """
@@ -140,12 +140,14 @@ class Corpus:
             if self.tokenizer in (Tokenizer(), data.tokenizer):
                 vars(self).update(vars(data))
                 return
-            if data.tokenizer != Tokenizer():
+            if data.tokenizer != Tokenizer() or data._spool is not None:
                 raise ValueError(f"the corpus has the tokenizer {data.tokenizer}, so it cannot take {self.tokenizer}")
+            data, column, encoding = data._data, data._column, data._encoding
         self._data: Any = data if is_path(data) else as_rows(data, column)
-        self._column, self._encoding = column, encoding
+        self._column: str | None = column if is_path(data) else None
+        self._encoding: str | None = encoding
         once = is_pipe(data) if is_path(data) else isinstance(self._data, Iterator)
-        self._spool = _Spool(self._read()) if once else None
+        self._spool: _Spool | None = _Spool(self._read()) if once else None
 
     @property
     def sentences(self) -> int:

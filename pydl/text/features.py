@@ -11,7 +11,7 @@ from pydl.text.corpus import Block, Corpus
 from pydl.text.vocabulary import Vocabulary
 
 BUCKETS = 1 << 21
-_MOST_BUCKETS = 1 << 30
+_MOST_BUCKETS = 1 << 27
 _LONGEST_NGRAM = 32
 
 

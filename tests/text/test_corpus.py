@@ -118,6 +118,13 @@ def test_token_lists_are_not_split_and_strings_are_not_cut_at_newlines():
     assert read(corpus) == [["new york", "u.s."], ["u", "s", "a"]]
 
 
+def test_a_corpus_takes_a_tokenizer_unless_it_has_one():
+    splitting = Corpus(Corpus({"body": ["a,b"]}, column="body"), Tokenizer(punctuation="split"))
+    assert read(splitting) == read(Corpus(splitting)) == [["a", ",", "b"]]
+    with pytest.raises(ValueError, match="has the tokenizer"):
+        Corpus(splitting, Tokenizer(lowercase=True))
+
+
 def test_a_function_as_tokenizer(tmp_path):
     (tmp_path / "a.txt").write_text("a b|c\nd\n")
     assert read(Corpus(tmp_path / "a.txt", lambda text: text.split("|"))) == [["a b", "c"], ["d"]]

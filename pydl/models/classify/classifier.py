@@ -232,7 +232,7 @@ class TextClassifier(NeuralModel):
             return examples, read_examples(valid, None, layout.completed(valid, self._layout), self.multilabel)
         if not (isinstance(valid, tuple | list) and len(valid) == 2):
             raise TypeError(f"valid must be a fraction, a path or (texts, labels), got {type(valid).__name__}")
-        return examples, read_examples(valid[0], valid[1], Layout(), self.multilabel)
+        return examples, read_examples(valid[0], valid[1], Layout(separator=layout.separator), self.multilabel)
 
     def _design(self, pretrained_dim: int | None) -> Design:
         if pretrained_dim is not None and self.dim not in (None, pretrained_dim):

@@ -58,13 +58,16 @@ def _as_list(rows: Iterable[Any]) -> list[Any]:
     return rows.tolist() if hasattr(rows, "tolist") else list(rows)
 
 
+def _label_lists(labels: Any, separator: str | None) -> list[list[Label]]:
+    if separator and getattr(labels, "ndim", 1) == 1:
+        labels = [split_cell(cell, separator) if isinstance(cell, str) else cell for cell in _as_list(labels)]
+    return as_label_lists(labels)
+
+
 def _from_frame(frame: Any, layout: Layout) -> Examples:
     texts = _as_list(as_rows(frame, layout.text))
     if isinstance(layout.label, str):
-        labels = _as_list(as_rows(frame, layout.label))
-        if separator := layout.separator:
-            labels = [split_cell(cell, separator) if isinstance(cell, str) else cell for cell in labels]
-        return Examples(texts, as_label_lists(labels))
+        return Examples(texts, _label_lists(as_rows(frame, layout.label), layout.separator))
     names = list(layout.label or ())
     rows = zip(*(as_rows(frame, name) for name in names), strict=True)
     return Examples(texts, [list(flagged(names, cells, f"row {row}")) for row, cells in enumerate(rows)])
@@ -80,7 +83,9 @@ def read_examples(data: Any, labels: Any, layout: Layout, multilabel: bool) -> E
     elif layout.encoding is not None:
         raise ValueError("encoding applies only to a file")
     elif labels is not None:
-        examples = Examples(_as_list(as_rows(data, layout.text)), as_label_lists(labels))
+        if layout.label is not None and not is_frame(data):
+            raise ValueError(f"the column {layout.label!r} can only be picked from a file or a data frame")
+        examples = Examples(_as_list(as_rows(data, layout.text)), _label_lists(labels, layout.separator))
     elif is_frame(data):
         examples = _from_frame(data, layout)
     else:
@@ -113,6 +118,11 @@ def find_classes(labels: Sequence[Sequence[Label]]) -> Classes:
         )
     elif count == 1:
         warnings.warn(f"there is only one class, {first!r}", stacklevel=4)
+    spellings: dict[str, Label] = {}
+    for label in classes.labels:
+        if (other := spellings.setdefault(str(label).strip(" .").casefold(), label)) is not label:
+            warnings.warn(f"the labels {other!r} and {label!r} look alike, but are different classes", stacklevel=4)
+            break
     return classes
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pydl.models.classify.design import Design
 from pydl.text import Block, Corpus, Vocabulary, hash_ngrams
+from pydl.text.tokenizer import FunctionTokenizer
 
 # The word of row 0, which is never a token. It ends every text, so no text is empty and a bag has a bias.
 # In a sequence it also stands for unknown words and for padding.
@@ -81,7 +82,9 @@ class Lexicon:
 
     def grown(self, texts: Any, min_count: int) -> tuple["Lexicon", np.ndarray, Block]:
         """A lexicon that also covers `texts`; for each of its rows the row here, or -1; and the texts' rows in it."""
-        corpus = Corpus(texts, self.design.tokenizer)
+        tokenizer = self.design.tokenizer
+        # Of an iterator the tokens are kept, so a user's function runs once for the two passes.
+        corpus = Corpus(iter(texts) if isinstance(tokenizer, FunctionTokenizer) else texts, tokenizer)
         seen = self.vocabulary.take(np.arange(self.trained)).merged(corpus.count().prune(min_count))
         vocabulary = seen.merged(self.vocabulary.take(np.arange(self.trained, len(self.vocabulary))))
         block = self._ids(corpus, vocabulary)

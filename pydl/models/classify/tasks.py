@@ -171,5 +171,7 @@ class BagTask(TextTask, FusedTask):
             yield Batch((ids, offsets, *labels, self.placed(order)), len(order))
 
     def descend(self, batch: Batch, first_lr: float, last_lr: float) -> Tensor:
-        arguments = (*self.tables, *batch.tensors, self._rates, self.scorer.multilabel, self._at_once)
-        return _C._train_bags(*arguments, first_lr, last_lr)
+        inputs, outputs = self.tables
+        ids, offsets, labels, label_offsets, order = batch.tensors
+        data = ids, offsets, labels, label_offsets, order, self._rates
+        return _C._train_bags(inputs, outputs, *data, self.scorer.multilabel, self._at_once, first_lr, last_lr)

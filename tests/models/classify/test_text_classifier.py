@@ -111,6 +111,17 @@ def test_labels_come_back_as_they_went_in(tmp_path):
     assert model.classes == model.predict(["x", "y"]) == [7, 10] and type(model.predict("x")) is int
 
 
+def test_labels_joined_in_a_cell():
+    assert small().fit(["x", "y"], ["a b", "b"], separator=" ").classes == ["a", "b"]
+    assert small(multilabel=True).fit({"text": ["x", "y"], "label": ["a, b", "b"]}).classes == ["a", "b"]
+
+
+def test_hundreds_of_sigmoids_train_under_the_defaults():
+    tags = np.random.default_rng(0).integers(0, 400, (2000, 2))
+    texts = [f"about w{first} and w{second}" for first, second in tags]
+    assert TextClassifier(multilabel=True).fit(texts, tags.tolist()).score(["w3 w7", "about w9"], [[3, 7], 9]) == 1
+
+
 def test_k_and_threshold_follow_the_probabilities():
     model = small(epochs=1, lr=0.1).fit(TEXTS, LABELS)
     for k, threshold in ((2, None), (None, 0.32), (2, 0.34), (-1, None), (9, 1.0)):
@@ -274,6 +285,8 @@ def test_suspicious_labels_draw_a_warning(tmp_path, threads):
         assert small().fit(write_lines(tmp_path / "one.txt", ["x"], ["a"])).predict("y") == "a"
     with pytest.warns(UserWarning, match="nearly every label is unique .* 'a,x'"):
         small().fit(write_lines(tmp_path / "commas.txt", ["y"], ["a,x"]))
+    with pytest.warns(UserWarning, match="'Good' and 'good' look alike"):
+        small().fit(TEXTS, [*LABELS[:-1], "Good"])
 
 
 def test_scikit_learn_and_pickle():
