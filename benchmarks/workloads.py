@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 _FLOAT = 4  # bytes
+# Larger inputs repeat their values, and larger results are sampled: handling them would take longer than the timing.
+_MOST_VALUES = 4_194_319  # a prime, so that no two rows are alike
 _WINOGRAD_SAVING = 4  # F(4x4, 3x3) multiplies 36 times where the direct method does 144.
 
 
@@ -56,10 +58,12 @@ class Bench:
         self._random = np.random.default_rng(0)
 
     def normal(self, *shape: int) -> Any:
-        values = self._random.standard_normal(shape, np.float32)
+        count = math.prod(shape)
+        values = self._random.standard_normal(min(count, _MOST_VALUES), np.float32)
         if self.lib is np:
-            return values
+            return np.resize(values, shape)
         tensor = self.lib.tensor(values, device=self.setting.device)
+        tensor = tensor.repeat(math.ceil(count / len(values)))[:count].view(shape).clone()
         return tensor.contiguous(memory_format=self.lib.channels_last) if self.tuned and len(shape) == 4 else tensor
 
     def labels(self, count: int, classes: int) -> Any:
@@ -79,6 +83,10 @@ class Bench:
         return self.lib.optim.Adam(parameters, fused=self.tuned or None, capturable=self.setting.graph)
 
     def array(self, tensor: Any) -> np.ndarray:
+        """What is compared of a result: all of it, or an even sample of a very large one."""
+        size = math.prod(tensor.shape)
+        if size > _MOST_VALUES:
+            tensor = tensor.reshape(-1)[:: size // _MOST_VALUES * 2 + 1]
         return tensor if self.lib is np else tensor.detach().cpu().numpy().copy()
 
     def differentiate(self, forward: Callable[[], Any], leaves: list[Any], grad: Any, cost: Callable[[], Cost]) -> Job:
