@@ -27,11 +27,11 @@ size_t code_offset(const void* code) { return code ? static_cast<const char*>(co
 // Whether the access `old` is certain to happen before the current thread's, `now`.
 bool precedes(Stamp old, Stamp now, Time published) {
   const Time time = old >> kTimeShift;
-  if (time < published) return true;
+  if (time < published || time < current->acquired) return true;
   const Stamp difference = (old ^ now) & kWho;
   const Block& block = *current->block;
   if (difference >> kBlockShift || time < block.started || old == kInFlight) return false;
-  return time < block.synced || time < current->acquired || !(difference >> kThreadShift) ||
+  return time < block.synced || !(difference >> kThreadShift) ||
          (!(difference >> kWarpShift) && time < current->warp_synced);
 }
 

@@ -19,7 +19,7 @@ function(pydl_emulate target)
   # The sanitisers only insert calls, which checks.cpp answers: their libraries are not linked. Kernels read floats
   # through vector types, which nvcc allows.
   set(options -fsanitize=thread,alignment --param=tsan-instrument-func-entry-exit=0 -fno-strict-aliasing
-              -fno-tree-loop-distribute-patterns -Wno-unknown-pragmas)
+              -fno-tree-loop-distribute-patterns -Wno-unknown-pragmas -Wno-psabi)
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
   target_link_libraries(${target} PUBLIC pydl_emulator)
 endfunction()

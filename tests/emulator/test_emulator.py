@@ -46,6 +46,12 @@ COMPLAINTS = {
     "default_stream_in_capture": "default stream is not permitted",
     "ignored_error_in_capture": "ruined the capture",
 }
+HOPPER_COMPLAINTS = {
+    "mbarrier_wait": "race in shared memory: read",
+    "mbarrier_bytes": "deadlock",
+    "wgmma_fence": "wgmma without its fence",
+    "wgmma_wait": "wrong result",
+}
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +76,13 @@ def planted(tmp_path_factory):
 def test_bug_is_caught(planted, case):
     assert planted(case, "right").stdout == "ok\n"
     assert COMPLAINTS[case] in planted(case, "wrong").stdout
+
+
+@pytest.mark.parametrize("case", HOPPER_COMPLAINTS)
+def test_bug_in_hopper_instructions_is_caught(planted, case):
+    assert planted(case, "right", 90).stdout == "ok\n"
+    assert HOPPER_COMPLAINTS[case] in planted(case, "wrong", 90).stdout
+    assert "needs sm_90a" in planted(case, "right", 80).stdout
 
 
 def test_host_cannot_read_device_memory(planted):

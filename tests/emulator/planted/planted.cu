@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "cuda/ptx.cuh"
+#include "cuda/ptx_hopper.cuh"
 
 namespace pydl::cuda {
 namespace {
@@ -88,6 +89,38 @@ __global__ void copy_async(const float* in, float* out, bool bug) {
   if (!bug || (kBug != Copy::Wait && kBug != Copy::WaitCount)) ptx::wait_copies<0>();
   if (!bug || kBug != Copy::Barrier) __syncthreads();
   out[threadIdx.x] = tile[threadIdx.x];
+}
+
+enum class Hopper { BarrierWait, ExpectedBytes, ProductFence, ProductWait };
+
+// Takes `in` as a box of 32 rows, and multiplies ones by its first 8 columns.
+template <Hopper kBug>
+__global__ void warpgroup(const float* in, float* out, bool bug) {
+  const auto planted = [&](Hopper one) { return bug && kBug == one; };
+  float* tile = dynamic_shared<float>();
+  PYDL_SHARED(full, ptx::Barrier);
+  if (threadIdx.x == 0) full.init(1);
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    ptx::TensorMap map;
+    new (&map)::emulator::TensorMap{in, {32, 2, 1}, {128, 256}, 32, false};
+    full.arrive_expecting(4096 + 16 * planted(Hopper::ExpectedBytes));
+    ptx::copy_box(tile, map, 0, 0, 0, full);
+  }
+  if (!planted(Hopper::BarrierWait)) full.wait(0);
+  const uint32_t one = __float_as_uint(1), ones[] = {one, one, one, one};
+  float sums[16] = {};
+  if (!planted(Hopper::ProductFence)) ptx::begin_products();
+  ptx::multiply_async<32, false>(sums, ones, ptx::describe_tile(tile), false);
+  ptx::commit_products();
+  planted(Hopper::ProductWait) ? ptx::wait_products<1>(sums) : ptx::wait_products<0>(sums);
+  if (threadIdx.x < kCount) out[threadIdx.x] = threadIdx.x + sums[0] + sums[1] - (threadIdx.x % 4 ? 0 : 28 + 284);
+}
+
+template <Hopper kBug>
+void run_warpgroup() {
+  launch(context, warpgroup<kBug>, 1, ptx::kWarpgroupSize, 4096, in, out, bug);
+  expect_out(same);
 }
 
 __global__ void read_past_end(const float* in, float* out, bool bug) { out[threadIdx.x] = in[threadIdx.x + bug]; }
@@ -241,6 +274,10 @@ const struct {
        host[0] = 1;
        must(cudaDeviceSynchronize());
      }},
+    {"mbarrier_wait", run_warpgroup<Hopper::BarrierWait>},
+    {"mbarrier_bytes", run_warpgroup<Hopper::ExpectedBytes>},
+    {"wgmma_fence", run_warpgroup<Hopper::ProductFence>},
+    {"wgmma_wait", run_warpgroup<Hopper::ProductWait>},
     {"empty_grid", [] { launch(context, copy, !bug, kCount, 0, in, out); }},
     {"tall_grid", [] { launch(context, copy, dim3(1, bug ? 65536 : 2), 1, 0, in, out); }},
     {"large_shared", [] { launch(context, copy, 1, kCount, (bug ? 164 : 163) << 10, in, out); }},
