@@ -288,7 +288,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 template <class Use>
 void with_method(const Context& context, const AttentionInput& in, Use use) {
   const int64_t depth = greater(in.depth, in.value_depth);
-  switch (gemm::make_plan(context, {1, in.queries, in.keys, depth}).method) {
+  switch (gemm::choose_method(properties(context.device.index), {1, in.queries, in.keys, depth})) {
     case Method::Fma: return use(gemm::Constant<Method::Fma>{});
     case Method::SplitTf32: return use(gemm::Constant<Method::SplitTf32>{});
     default: return use(gemm::Constant<Method::Tf32>{});

@@ -1,16 +1,18 @@
 // Convolution as matrix products (gemm.cuh), one for each group, with the images' patches as an operand:
 //   forward    y [pixel, out]     = patches of x  [pixel, (tap, in)]  * weight [out, (tap, in)]
 //   input      dx [pixel, in]     = patches of dy [pixel, (tap, out)] * weight [in, (tap, out)]
-//   weight     dw [out, (tap, in)] = the sum over pixels of dy [pixel, out] * patches of x [pixel, (tap, in)]
+//   weight     dw [(tap, in), out] = the sum over pixels of patches of x [pixel, (tap, in)] * dy [pixel, out]
 // With a stride, an input pixel is reached only by some taps. Pixels a stride apart share them, so each such phase
 // is a product of its own, and none multiplies by zeros.
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 
 #include "core/error.h"
 #include "cuda/backend.h"
 #include "cuda/conv_patches.cuh"
 #include "cuda/gemm.cuh"
+#include "cuda/threads.cuh"
 #include "kernels/conv.h"
 #include "kernels/window.h"
 
@@ -65,66 +67,100 @@ struct Filters {
   int64_t groups, made, read, made_stride, read_stride;
 };
 
-constexpr int kPackThreads = 256;
+// Gives b [group, made, (tap, channel)] the taps that the axes use, and zeros for channels beyond filters.read.
+struct PackFilters {
+  Filters filters;
+  Axis rows, columns;
+  gemm::Planes b;
+  int tap_length;
+  WideDivisor channels, tap_columns, tap_rows, made;
 
-// packed [group, made, (tap, read)], for the taps that the axes use.
-__global__ void __launch_bounds__(kPackThreads)
-    pack_filters(const Filters filters, const Axis rows, const Axis columns, int length, float* __restrict__ packed) {
-  const int64_t group = blockIdx.x / filters.made, made = blockIdx.x % filters.made;
-  const int read = static_cast<int>(filters.read), kernel_width = columns.taps.size;
-  const float* filter =
-      filters.data + group * filters.made * read * rows.taps.size * kernel_width + made * filters.made_stride;
-  for (int i = threadIdx.x; i < length; i += blockDim.x) {
-    const int tap = i / read, row = rows.taps[tap / columns.sweep.taps],
-              column = columns.taps[tap % columns.sweep.taps];
-    packed[int64_t{blockIdx.x} * length + i] = filter[i % read * filters.read_stride + row * kernel_width + column];
-  }
-}
-
-struct ImageLayout {
-  PixelGrid grid;
-  Subset rows, columns;
-  int channels, group_channels;
-
-  __device__ __forceinline__ int64_t offset(int group, int index, int channel) const {
-    const Pixel pixel = grid[index];
-    const int64_t position =
-        (int64_t{pixel.image} * rows.size + rows[pixel.row]) * columns.size + columns[pixel.column];
-    return position * channels + (group * group_channels + channel);
+  __device__ __forceinline__ void operator()(int64_t i) const {
+    const int channel = channels.peel(i), column = tap_columns.peel(i), row = tap_rows.peel(i);
+    const int output = made.peel(i), group = i, width = columns.taps.size;
+    const int64_t at = group * filters.made * filters.read * rows.taps.size * width + output * filters.made_stride +
+                       channel * filters.read_stride + rows.taps[row] * width + columns.taps[column];
+    const int k = (row * columns.sweep.taps + column) * tap_length + channel;
+    b.store(group, output, k, channel < filters.read ? filters.data[at] : 0.0f);
   }
 };
 
-void convolve(const Context& context, int64_t batch, const Axis& rows, const Axis& columns, const void* images,
+// Copies rows into longer ones, padded with zeros, or into shorter ones.
+struct ResizeRows {
+  const float* from;
+  float* to;
+  int64_t from_length;
+  WideDivisor to_length;
+
+  __device__ __forceinline__ void operator()(int64_t i) const {
+    int64_t row = i;
+    const int64_t column = to_length.peel(row);
+    to[i] = column < from_length ? from[row * from_length + column] : 0.0f;
+  }
+};
+
+// Channels-last images. If a few more channels let their patches be copied 16 bytes at a time, a padded copy.
+class Images {
+ public:
+  Images(const Context& context, const void* data, int64_t pixels, int64_t groups, int64_t channels, int64_t taps)
+      : data(static_cast<const float*>(data)), groups(groups), channels(channels) {
+    constexpr int64_t kElementsWorthALaunch = 1 << 13;  // of the patches, for each multiprocessor
+    const int64_t least = kElementsWorthALaunch * properties(context.device.index).multiprocessors;
+    const char* pad = getenv("G_PAD");
+    if (groups > 1 || channels % 4 == 0 || channels < 3 || pixels * groups * channels * taps < least ||
+        (pad && *pad == '0'))
+      return;
+    this->channels = round_up(channels, 4);
+    const int64_t count = pixels * groups * this->channels;
+    float* padded = padded_.emplace(context, count * sizeof(float)).as<float>();
+    launch_each(context, count, ResizeRows{this->data, padded, channels, WideDivisor(this->channels)});
+    this->data = padded;
+  }
+
+  PatchSource patches(int64_t batch, const Axis& rows, const Axis& columns) const {
+    return {data, batch, groups * channels, groups, rows.sweep, columns.sweep};
+  }
+
+  const float* data;
+  int64_t groups, channels;  // of a group
+
+ private:
+  std::optional<Scratch> padded_;
+};
+
+void convolve(const Context& context, int64_t batch, const Axis& rows, const Axis& columns, const Images& images,
               const Filters& filters, const void* bias, void* results) {
-  const int64_t groups = filters.groups, made = filters.made;
-  const int64_t length = filters.read * rows.sweep.taps * columns.sweep.taps;
+  const int64_t groups = filters.groups, made = filters.made, channels = groups * made;
+  const int64_t length = images.channels * rows.sweep.taps * columns.sweep.taps;
+  const PatchSource patches = images.patches(batch, rows, columns);
+  // Either kernel needs the filters packed, so that costs neither more.
   const gemm::Plan plan =
-      gemm::make_plan(context, {groups, batch * rows.sweep.count * columns.sweep.count, made, length});
-
-  const Scratch packed(context, greater(1, groups * made * length) * sizeof(float));
+      gemm::make_plan(context, {groups, batch * rows.sweep.count * columns.sweep.count, made, length},
+                      {patches.vectors, true, groups > 1});
+  const gemm::PlaneBuffer weights(context, plan, groups);
   if (length)
-    launch(context, pack_filters, groups * made, lesser(kPackThreads, round_up(length, kWarpSize)), 0, filters, rows,
-           columns, plan.k, packed.as<float>());
+    launch_each(
+        context, channels * length,
+        PackFilters{filters, rows, columns, weights.planes(), int(images.channels), WideDivisor(images.channels),
+                    WideDivisor(columns.sweep.taps), WideDivisor(rows.sweep.taps), WideDivisor(made)});
 
-  const PatchSource patches(images, batch, groups * filters.read, groups, rows.sweep, columns.sweep);
-  const gemm::MatrixSource weights(packed.as<float>(), made, length, length, made * length);
-  const ImageLayout layout{patches.grid, rows.results, columns.results, int(groups * made), int(made)};
-  const gemm::Result<ImageLayout> result{
-      static_cast<float*>(results),    layout,    gemm::is_vector_aligned(results, made),
-      static_cast<const float*>(bias), int(made), false};
-  gemm::multiply<Order::DepthInner, Order::DepthInner>(context, plan, patches, weights, result);
+  const int64_t line = columns.results.size * channels;
+  float* const first = static_cast<float*>(results) + rows.results.first * line + columns.results.first * channels;
+  const gemm::RowStrides pixels{patches.grid.rows, patches.grid.columns, rows.results.size * line,
+                                rows.results.step * line, columns.results.step * channels};
+  const gemm::Bias by_channel{static_cast<const float*>(bias), int(made), false};
+  gemm::multiply<Order::DepthInner>(context, plan, patches, weights.planes(),
+                                    {first, made, pixels, 1, gemm::longest_run(results, made), 1, by_channel});
 }
 
-// Turns a column (tap, in) back into the weight's (in, tap).
-struct WeightLayout {
-  Divisor inputs;
-  int outputs, taps;
-
-  __device__ __forceinline__ int64_t offset(int group, int output, int column) const {
-    const int tap = inputs.divide(column), input = column - tap * int(inputs.value);
-    return (int64_t{group * outputs + output} * inputs.value + input) * taps + tap;
-  }
-};
+Images inputs_of(const Context& context, const ConvShape& s, const void* x) {
+  return {context,
+          x,
+          s.batch * s.rows.input * s.columns.input,
+          s.groups,
+          s.in_channels / s.groups,
+          ceil_div(s.rows.kernel * s.columns.kernel, s.rows.stride * s.columns.stride)};
+}
 
 }  // namespace
 }  // namespace conv
@@ -137,7 +173,8 @@ void Backend::run(const Context& context, const ConvForward& c) {
   const int64_t inputs = s.in_channels / s.groups, taps = s.rows.kernel * s.columns.kernel;
   const Filters filters{
       static_cast<const float*>(c.weight), s.groups, s.out_channels / s.groups, inputs, inputs * taps, taps};
-  convolve(context, s.batch, forward_axis(s.rows), forward_axis(s.columns), c.x, filters, c.bias, c.y);
+  convolve(context, s.batch, forward_axis(s.rows), forward_axis(s.columns), inputs_of(context, s, c.x), filters, c.bias,
+           c.y);
 }
 
 template <>
@@ -148,9 +185,10 @@ void Backend::run(const Context& context, const ConvBackwardInput& c) {
   const int64_t inputs = s.in_channels / s.groups, taps = s.rows.kernel * s.columns.kernel;
   const Filters filters{static_cast<const float*>(c.weight), s.groups, inputs,
                         s.out_channels / s.groups,           taps,     inputs * taps};
+  const Images dy(context, c.dy, s.batch * s.rows.output * s.columns.output, s.groups, filters.read, taps);
   for (int64_t row = 0; row < lesser(s.rows.stride, s.rows.input); ++row)
     for (int64_t column = 0; column < lesser(s.columns.stride, s.columns.input); ++column)
-      convolve(context, s.batch, backward_axis(s.rows, row), backward_axis(s.columns, column), c.dy, filters, c.bias,
+      convolve(context, s.batch, backward_axis(s.rows, row), backward_axis(s.columns, column), dy, filters, c.bias,
                c.dx);
 }
 
@@ -161,13 +199,23 @@ void Backend::run(const Context& context, const ConvBackwardWeight& c) {
   check_limits(context, s);
   const int64_t inputs = s.in_channels / s.groups, outputs = s.out_channels / s.groups;
   const int64_t taps = s.rows.kernel * s.columns.kernel, pixels = s.batch * s.rows.output * s.columns.output;
-  const gemm::Plan plan = gemm::make_plan(context, {s.groups, outputs, taps * inputs, pixels});
-  const gemm::MatrixSource dy(c.dy, pixels, outputs, s.out_channels, outputs);
-  const PatchSource patches(c.x, s.batch, s.in_channels, s.groups, forward_axis(s.rows).sweep,
-                            forward_axis(s.columns).sweep);
-  const WeightLayout layout{Divisor(inputs), int(outputs), int(taps)};
-  const gemm::Result<WeightLayout> result{static_cast<float*>(c.dweight), layout, false, nullptr, 0, false};
-  gemm::multiply<Order::RowInner, Order::RowInner>(context, plan, dy, patches, result);
+  const Images x = inputs_of(context, s, c.x);
+  const PatchSource patches = x.patches(s.batch, forward_axis(s.rows), forward_axis(s.columns));
+  const int64_t length = x.channels * taps;
+  const gemm::Plan plan =
+      gemm::make_plan(context, {s.groups, length, outputs, pixels}, {patches.vectors, false, s.groups > 1});
+  const auto sum_into = [&](float* dweight) {
+    const gemm::RowStrides tap_and_input{Divisor(taps), Divisor(x.channels), 0, 1, taps};
+    const gemm::MatrixSource dy(c.dy, pixels, outputs, s.out_channels, outputs);
+    gemm::multiply<Order::RowInner, Order::RowInner>(context, plan, patches, dy,
+                                                     {dweight, outputs * length, tap_and_input, length, 1, 1});
+  };
+  float* const dweight = static_cast<float*>(c.dweight);
+  if (x.channels == inputs) return sum_into(dweight);
+  const Scratch padded(context, s.out_channels * length * sizeof(float));
+  sum_into(padded.as<float>());
+  launch_each(context, s.out_channels * inputs * taps,
+              ResizeRows{padded.as<float>(), dweight, length, WideDivisor(inputs * taps)});
 }
 
 }  // namespace pydl::cuda

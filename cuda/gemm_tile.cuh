@@ -58,7 +58,7 @@ struct Tile {
   }
 };
 
-// A thread's share of copying the tiles that begin at one row of a source.
+// A thread's share, among kThreads neighbours, of copying the tiles that begin at one row of a source.
 template <class Tile, int kThreads, class Source>
 class Fetcher {
  public:
@@ -80,7 +80,7 @@ class Fetcher {
   static constexpr int kPerLine = Tile::kLineLength / 4;  // threads
   static constexpr int kLineStep = kThreads / kPerLine, kLines = Tile::kLines / kLineStep;
 
-  static __device__ __forceinline__ int outer(int i) { return threadIdx.x / kPerLine + i * kLineStep; }
+  static __device__ __forceinline__ int outer(int i) { return threadIdx.x % kThreads / kPerLine + i * kLineStep; }
 
   __device__ __forceinline__ void find_lines(int first_outer) {
 #pragma unroll

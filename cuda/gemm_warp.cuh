@@ -2,12 +2,14 @@
 #pragma once
 
 #include "cuda/gemm_tile.cuh"
+#include "cuda/tf32.cuh"
 
 namespace pydl::cuda::gemm {
 
 enum class Method {
   Fma,
   SplitTf32,  // float32-accurate: each operand is a sum of two TF32 numbers, and three of the four products are made
+  MixedTf32,  // the same, but the two small products are made as one in bf16; only warpgroups have it
   Tf32,
   Bf16,
 };
@@ -84,13 +86,11 @@ class WarpProduct {
       if constexpr (kMethod == Method::Bf16) {
         if (d < 2) rounded.high[d] = ptx::to_bf16_pair(values[2 * d], values[2 * d + 1]);
       } else if constexpr (kMethod == Method::Tf32) {
-        // Tensor cores drop the low bits. This adds 0.36 to 0.72 of the last place that they keep, so that they
-        // round without bias; cvt.rna takes three instructions, and adding to the bits would wrap a NaN around.
-        rounded.high[d] = __float_as_uint(values[d] * (1 + 0.72f * 0x1p-11f));
+        rounded.high[d] = tf32::nudged(values[d]);
       } else {
         // What is not finite makes `low` NaN, and the kernel then starts again with FMA.
-        rounded.high[d] = (__float_as_uint(values[d]) + 0x1000) & 0xffffe000;
-        rounded.low[d] = __float_as_uint(values[d] - __uint_as_float(rounded.high[d]));
+        rounded.high[d] = tf32::high_part(values[d]);
+        rounded.low[d] = __float_as_uint(tf32::low_part(values[d]));
       }
     }
     return rounded;
