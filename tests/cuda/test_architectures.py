@@ -12,11 +12,13 @@ import pydl
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("architecture", [75, 86, 90])
-def test_matrix_kernels(architecture):
+@pytest.mark.parametrize(
+    ("architecture", "names"), [*((number, ["gemm", "conv"]) for number in (75, 86, 90)), (90, ["large_products"])]
+)
+def test_matrix_kernels(architecture, names):
     if not pydl.cuda.get_device_name().startswith("Emulated"):
         pytest.skip("only the emulator can be another card")
-    files = [Path(__file__).with_name(name) for name in ["test_gemm.py", "test_conv.py"]]
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
         env={**os.environ, "PYDL_EMULATED_ARCH": str(architecture)},

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import pydl
-from tests.cuda.precision import each_precision, matmul_precision, relative_error
+from tests.cuda.precision import check_convolution, each_precision, matmul_precision
 from tests.oracle import to_pydl, to_torch
 
 pytestmark = pytest.mark.gpu
@@ -22,28 +22,10 @@ CASES = {
     "stride and dilation": ((1, 4, 19, 20), (12, 4, 3, 4), {"stride": (4, 3), "dilation": (2, 3), "padding": (1, 4)}),
     "groups": ((2, 24, 7, 7), (36, 8, 3, 3), {"groups": 3, "padding": 1}),
     "depthwise": ((2, 5, 9, 9), (10, 1, 3, 3), {"groups": 5}),
+    "depthwise, many pixels": ((3, 8, 17, 15), (8, 1, 3, 3), {"groups": 8, "stride": (1, 2), "padding": 1}),
+    "small groups": ((2, 12, 9, 9), (16, 3, 3, 2), {"groups": 4}),
     "one pixel": ((2, 40, 4, 4), (6, 40, 4, 4), {}),
 }
-
-
-def exact_results(function, operands, gradient, options):
-    operands = [operand.double().requires_grad_() for operand in operands]
-    y = function(*operands, **options)
-    return [y.detach(), *torch.autograd.grad(y, operands[:2], gradient.double())]
-
-
-def check(name, operands, options, bound):
-    """Compares the result and the gradients for x and the weight."""
-    oracle = getattr(torch.nn.functional, name)
-    gradient = torch.randn_like(oracle(*operands, **options))
-    exact = exact_results(oracle, operands, gradient, options)
-    scales = exact_results(oracle, [operand.abs() for operand in operands], gradient.abs(), options)
-
-    x, weight, *bias = (to_pydl(operand, "cuda").requires_grad_() for operand in operands)
-    y = getattr(pydl.nn.functional, name)(x, weight, *bias, **options)
-    y.backward(to_pydl(gradient, "cuda"))
-    for ours, expected, scale in zip([y.detach(), x.grad, weight.grad], exact, scales, strict=True):
-        assert relative_error(to_torch(ours), expected, scale) < bound, options
 
 
 @each_precision
@@ -51,14 +33,16 @@ def check(name, operands, options, bound):
 def test_result_and_gradients(case, precision, bound):
     x, weight, options = case
     with matmul_precision(precision):
-        check("conv2d", [torch.randn(x), torch.randn(weight), torch.randn(weight[0])], options, bound)
+        check_convolution("conv2d", [torch.randn(x), torch.randn(weight), torch.randn(weight[0])], options, bound)
 
 
 @each_precision
 def test_large_tiles_on_every_multiprocessor(precision, bound):
     images = 2 * pydl.cuda.get_device_properties().multi_processor_count
     with matmul_precision(precision):
-        check("conv2d", [torch.randn(images, 68, 8, 8), torch.randn(68, 68, 1, 3)], {"padding": (0, 1)}, bound)
+        check_convolution(
+            "conv2d", [torch.randn(images, 68, 8, 8), torch.randn(68, 68, 1, 3)], {"padding": (0, 1)}, bound
+        )
 
 
 @pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
@@ -71,14 +55,18 @@ def test_random_geometry(name):
         groups, inputs, outputs = choose.randint(1, 2), choose.choice([1, 3, 4]), choose.choice([1, 4, 5])
         channels = (groups * outputs, inputs) if name == "conv2d" else (groups * inputs, outputs)
         operands = [torch.randn(shape) for shape in [(1, groups * inputs, *size), channels + kernel, groups * outputs]]
-        check(name, operands, {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}, 2.0**-21)
+        check_convolution(
+            name, operands, {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}, 2.0**-21
+        )
 
 
 @each_precision
 def test_images_and_filters_of_any_scale_are_equally_accurate(precision, bound):
     scales = 2.0 ** torch.arange(-40, 41, 4)[:, None, None, None]
     with matmul_precision(precision):
-        check("conv2d", [torch.randn(21, 8, 5, 5) * scales, torch.randn(21, 8, 3, 3) * scales], {"padding": 1}, bound)
+        check_convolution(
+            "conv2d", [torch.randn(21, 8, 5, 5) * scales, torch.randn(21, 8, 3, 3) * scales], {"padding": 1}, bound
+        )
 
 
 @each_precision

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import pydl
-from tests.cuda.precision import each_precision, has_tensor_cores, matmul_precision, relative_error
+from tests.cuda.precision import each_precision, has_tensor_cores, matmul_precision, on_gpu, relative_error
 from tests.oracle import to_pydl, to_torch
 
 pytestmark = pytest.mark.gpu
 
-# batch, m, n, k. On the emulator's 4 multiprocessors these reach both sizes of tile, whole and split.
+# batch, m, n, k. On the emulator's 4 multiprocessors these reach every size of tile, whole and split.
 SHAPES = {
     "scalar": (1, 1, 1, 1),
     "tiny": (3, 5, 7, 3),
@@ -23,11 +23,6 @@ SHAPES = {
     "split": (2, 12, 20, 2000),
     "ragged split": (1, 65, 3, 1031),
 }
-
-
-def on_gpu(matrices, transposed=False):
-    """The same values, stored by columns if `transposed`."""
-    return to_pydl(matrices.mT.contiguous(), "cuda").mT if transposed else to_pydl(matrices, "cuda")
 
 
 def product(a, b):
