@@ -8,6 +8,10 @@
 #include "kernels/recurrent_formulas.h"
 
 namespace pydl::cpu::PYDL_COPY {
+
+template <>
+void Backend::run(const Context& context, const Reduce& reduce);
+
 namespace {
 
 constexpr int64_t kLeastGroupRows = 4, kLeastSliceVectors = 2;  // smaller tiles wait for their loads
@@ -164,6 +168,11 @@ class Stepper {
 PYDL_INLINE real* at(void* array, int64_t offset) { return array ? static_cast<real*>(array) + offset : nullptr; }
 PYDL_INLINE const real* at(const void* array, int64_t offset) { return at(const_cast<void*>(array), offset); }
 
+PYDL_INLINE void copy_or_clear(real* to, const void* from, int64_t count) {
+  if (from) return copy_run(to, at(from, 0), count);
+  for_vectors(count, [&](int64_t i, int64_t n) PYDL_LAMBDA { Vec(0).store(to + i, n); });
+}
+
 template <Cell kCell>
 void forward(const Context& context, const RecurrentForward& r) {
   using Unit = formula::CellUnit<kCell, Vec>;
@@ -175,8 +184,8 @@ void forward(const Context& context, const RecurrentForward& r) {
   // Steps read h from one copy and write it to the other. Both start as h0, since sequences may join at any step.
   // A third array takes a GRU's memo.
   const Scratch scratch(context, (2 + kGru) * states * sizeof(real));
-  for (int copy = 0; copy < 2; ++copy) copy_run(scratch.as<real>() + copy * states, at(r.h0, 0), states);
-  if (kLstm) copy_run(at(r.c, 0), at(r.c0, 0), states);
+  for (int copy = 0; copy < 2; ++copy) copy_or_clear(scratch.as<real>() + copy * states, r.h0, states);
+  if (kLstm) copy_or_clear(at(r.c, 0), r.c0, states);
 
   const Stepper stepper(context, shape, r.weight, true);
   stepper.run(shape.steps, [&](const Share& share, int64_t taken, Chunk chunk, const auto& multiply_gate) {
@@ -231,7 +240,9 @@ void backward(const Context& context, const RecurrentBackward& r) {
   constexpr int kGates = Unit::kGates;
   constexpr bool kLstm = kCell == Cell::Lstm, kGru = kCell == Cell::Gru;
   const RecurrentShape& shape = r.shape;
-  const int64_t units = shape.units, width = kGates * units;
+  const int64_t units = shape.units, width = kGates * units, states = shape.directions * shape.batch * units;
+  copy_or_clear(at(r.dh0, 0), r.dh, states);
+  if (kLstm) copy_or_clear(at(r.dc0, 0), r.dc, states);
 
   const Stepper stepper(context, shape, r.weight, false);
   stepper.run(
@@ -250,7 +261,7 @@ void backward(const Context& context, const RecurrentBackward& r) {
           if (g == 2 && kGru) prefetch(share, step, chunk, at(trace.previous, 0), units);
           Product p{};
           p.a = at(r.drecurrent[d], later.first * width + g * units), p.a_rows = {width};
-          p.c = at(r.dh, state), p.c_rows = {units}, p.accumulate = true;
+          p.c = at(r.dh0, state), p.c_rows = {units}, p.accumulate = true;
           multiply_gate(g, later, p);
         }
 
@@ -258,7 +269,7 @@ void backward(const Context& context, const RecurrentBackward& r) {
           const int64_t token = step.first + row, gate = token * width + chunk.unit, kept = token * units + chunk.unit;
           const real *gates = at(trace.gates, gate), *previous = at(trace.previous, kept), *memo = at(trace.memo, kept);
           const real* dy = at(r.dy, (token * shape.directions + d) * units + chunk.unit);
-          real *dhs = at(r.dh, state + row * units), *dcs = at(r.dc, state + row * units);
+          real *dhs = at(r.dh0, state + row * units), *dcs = at(r.dc0, state + row * units);
           real *projected = at(r.dprojected[d], gate), *recurrent = at(r.drecurrent[d], gate);
           for_vectors(chunk.width, [&, units](int64_t i, int64_t n) PYDL_LAMBDA {
             Unit unit{};
@@ -292,6 +303,7 @@ template <>
 void Backend::run(const Context& context, const RecurrentBackward& r) {
   const FlushDenormals flush;
   formula::with_constant(r.shape.cell, [&](auto cell) { backward<decltype(cell)::value>(context, r); });
+  sum_bias_gradients(r, [&](const Reduce& sum) { Backend::run(context, sum); });
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -6,8 +6,19 @@
 
 namespace pydl::formula {
 
+struct LibraryCurves {
+  template <class T>
+  static PYDL_INLINE T logistic(T x) {
+    return sigmoid(x);
+  }
+  template <class T>
+  static PYDL_INLINE T squash(T x) {
+    return tanh(x);
+  }
+};
+
 // A unit's entries of RecurrentTrace.
-template <Cell kCell, class T>
+template <Cell kCell, class T, class Curves = LibraryCurves>
 struct CellUnit {
   static constexpr int kGates = gate_count(kCell);
   static constexpr bool kHasMemo = kGates > 1;
@@ -18,16 +29,16 @@ struct CellUnit {
   // Activates them, sets an LSTM's `c`, and returns h.
   PYDL_INLINE T advance([[maybe_unused]] T& c) {
     if constexpr (kCell == Cell::Lstm) {
-      gates[0] = sigmoid(gates[0]), gates[1] = sigmoid(gates[1]);
-      gates[2] = tanh(gates[2]), gates[3] = sigmoid(gates[3]);
+      gates[0] = Curves::logistic(gates[0]), gates[1] = Curves::logistic(gates[1]);
+      gates[2] = Curves::squash(gates[2]), gates[3] = Curves::logistic(gates[3]);
       c = cell_state();
-      return gates[3] * tanh(c);
+      return gates[3] * Curves::squash(c);
     } else if constexpr (kCell == Cell::Gru) {
-      gates[0] = sigmoid(gates[0]), gates[1] = sigmoid(gates[1]);
-      gates[2] = tanh(gates[2] + gates[0] * memo);
+      gates[0] = Curves::logistic(gates[0]), gates[1] = Curves::logistic(gates[1]);
+      gates[2] = Curves::squash(gates[2] + gates[0] * memo);
       return (T(1) - gates[1]) * gates[2] + gates[1] * previous;
     } else {
-      return gates[0] = kCell == Cell::Tanh ? tanh(gates[0]) : relu(gates[0]);
+      return gates[0] = kCell == Cell::Tanh ? Curves::squash(gates[0]) : relu(gates[0]);
     }
   }
 
@@ -35,7 +46,7 @@ struct CellUnit {
   // out what reaches h through the recurrent product.
   PYDL_INLINE void retreat(T& dh, [[maybe_unused]] T& dc, T (&dprojected)[kGates], T (&drecurrent)[kGates]) const {
     if constexpr (kCell == Cell::Lstm) {
-      const T i = gates[0], f = gates[1], g = gates[2], o = gates[3], squashed = tanh(cell_state());
+      const T i = gates[0], f = gates[1], g = gates[2], o = gates[3], squashed = Curves::squash(cell_state());
       dc = dc + dh * o * tanh_slope(squashed);
       dprojected[0] = dc * g * sigmoid_slope(i);
       dprojected[1] = dc * memo * sigmoid_slope(f);

@@ -5,7 +5,6 @@
 #include "ops/launch.h"
 #include "ops/layout.h"
 #include "ops/matmul.h"
-#include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace pydl {
@@ -50,17 +49,44 @@ void check_weights(const char* op, const Tensor& x, Tensors weights, int64_t wid
   }
 }
 
+// Room for a result that is `start`, or zeros without that, for an empty sequence.
+Tensor result_from(const Tensor& start, const Dims& sizes, const Tensor& like, bool some_are_empty) {
+  if (!some_are_empty) return Tensor::empty(sizes, like.dtype(), like.device());
+  return start ? clone(start, MemoryFormat::Contiguous) : zeros(sizes, like);
+}
+
+// The shape of h and c.
+Dims state_sizes(const char* op, Cell cell, const Tensor& x, bool packed, const Tensor& h0, const Tensor& c0,
+                 const Tensor& weight_hh, int directions) {
+  const bool one_step = x.dim() == 2 && !packed;
+  PYDL_CHECK(Value, h0 || (!packed && weight_hh && weight_hh.dim() == 2), op,
+             ": without a state, the input cannot be packed and weight_hh must be a matrix");
+  const Dims sizes = h0         ? h0.sizes()
+                     : one_step ? Dims{x.size(0), weight_hh.size(1)}
+                                : Dims{directions, x.size(1), weight_hh.size(1)};
+  const int axes = static_cast<int>(sizes.size());
+  PYDL_CHECK(Value,
+             axes == (one_step ? 2 : 3) && (one_step ? 1 : sizes[0]) == directions && sizes[axes - 1] > 0 &&
+                 (packed || sizes[axes - 2] == x.size(-2)),
+             op, ": a state of shape ", sizes, " does not suit an input of shape ", x.sizes());
+  PYDL_CHECK(Value, cell == Cell::Lstm && h0 ? c0 && c0.sizes() == sizes : !c0, op,
+             ": an LSTM, and no other cell, needs a c of the shape of h");
+  return sizes;
+}
+
 void differentiate(Backward& b, RecurrentShape shape) {
   b.refuse_second_order();
   const Tensor rows = b.saved(kRows), starts = b.saved(kStarts), dy = as_contiguous(b.grads[0]);
   const auto saved = [&](int direction, int which) { return b.saved(kSharedSaved + direction * kSaved + which); };
-  const auto state_gradient = [&](int output) {
-    return b.grads[output] ? clone(b.grads[output], MemoryFormat::Contiguous) : zeros(b.node.outputs[1].sizes, rows);
-  };
-  const Tensor dh = state_gradient(1), dc = shape.cell == Cell::Lstm ? state_gradient(2) : Tensor();
+  const bool lstm = shape.cell == Cell::Lstm;
+  const Dims& state = b.node.outputs[1].sizes;
+  const Tensor dh = as_contiguous(b.grads[1]), dc = lstm ? as_contiguous(b.grads[2]) : Tensor();
+  const Tensor dh0 = result_from(dh, state, rows, !shape.tokens);
+  const Tensor dc0 = lstm ? result_from(dc, state, rows, !shape.tokens) : Tensor();
   shape.starts = static_cast<const int64_t*>(data_or_null(starts));
 
-  RecurrentBackward r{shape, {}, {}, data_or_null(dy), dh.data(), data_or_null(dc), b.needs(kH0)};
+  RecurrentBackward r{
+      shape, {}, {}, data_or_null(dy), data_or_null(dh), data_or_null(dc), dh0.data(), data_or_null(dc0), b.needs(kH0)};
   Tensor weight[2], dprojected[2], drecurrent[2];
   for (int d = 0; d < shape.directions; ++d) {
     const Tensor gates = saved(d, kGates);
@@ -70,8 +96,15 @@ void differentiate(Backward& b, RecurrentShape shape) {
     r.weight[d] = weight[d].data();
     r.trace[d] = {gates.data(), saved(d, kPrevious).data(), data_or_null(saved(d, kMemo))};
     r.dprojected[d] = dprojected[d].data(), r.drecurrent[d] = drecurrent[d].data();
+    for (const int bias : {kBiasIh, kBiasHh}) {
+      const int input = kSharedInputs + d * kWeights + bias;
+      if (!b.needs(input)) continue;
+      const Tensor dbias = result_from({}, {gates.size(1)}, rows, !shape.tokens);
+      r.dbias[d][bias - kBiasIh] = dbias.data();
+      b.give(input, dbias);
+    }
   }
-  if (rows.size(0)) launch(b.node.name, rows, r);
+  if (shape.tokens) launch(b.node.name, rows, r);
 
   Tensor dx;
   for (int d = 0; d < shape.directions; ++d) {
@@ -83,14 +116,10 @@ void differentiate(Backward& b, RecurrentShape shape) {
     if (b.needs(first + kWeightIh)) b.give(first + kWeightIh, matmul(transpose(dprojected[d], 0, 1), rows));
     if (b.needs(first + kWeightHh))
       b.give(first + kWeightHh, matmul(transpose(drecurrent[d], 0, 1), saved(d, kPrevious)));
-    Tensor dbias;
-    if (b.needs(first + kBiasIh)) b.give(first + kBiasIh, dbias = sum(dprojected[d], Dims{0}));
-    if (b.needs(first + kBiasHh))
-      b.give(first + kBiasHh, dbias && drecurrent[d].is(dprojected[d]) ? clone(dbias) : sum(drecurrent[d], Dims{0}));
   }
   if (dx) b.give(kX, view(dx, b.input_sizes(kX)));
-  if (b.needs(kH0)) b.give(kH0, dh);
-  if (b.needs(kC0)) b.give(kC0, dc);
+  if (b.needs(kH0)) b.give(kH0, dh0);
+  if (b.needs(kC0)) b.give(kC0, dc0);
 }
 
 }  // namespace
@@ -104,13 +133,9 @@ Recurrence recurrent(const char* op, Cell cell, const Tensor& x, const Tensor& b
   PYDL_CHECK(Value, x.dim() == 2 || (x.dim() == 3 && !batch_sizes), op, ": expected ",
              batch_sizes ? "packed data of shape (tokens, features)" : "an input of shape (steps, batch, features)",
              ", got ", x.sizes());
-  PYDL_CHECK(Value,
-             h0.dim() == (one_step ? 2 : 3) && (one_step ? 1 : h0.size(0)) == directions && h0.size(-1) > 0 &&
-                 (batch_sizes || h0.size(-2) == x.size(-2)),
-             op, ": a state of shape ", h0.sizes(), " does not suit an input of shape ", x.sizes());
-  PYDL_CHECK(Value, cell == Cell::Lstm ? c0 && c0.sizes() == h0.sizes() : !c0, op,
-             ": an LSTM, and no other cell, needs a c of the shape of h");
-  const int64_t batch = h0.size(-2), units = h0.size(-1), tokens = x.sizes().slice(0, x.dim() - 1).product();
+  const Dims state = state_sizes(op, cell, x, bool(batch_sizes), h0, c0, weights[kWeightHh], directions);
+  const int64_t batch = state[state.size() - 2], units = state[state.size() - 1];
+  const int64_t tokens = x.sizes().slice(0, x.dim() - 1).product();
   check_weights(op, x, weights, gate_count(cell) * units, units);
   check_real_operands(op, x, {h0, c0});
 
@@ -118,7 +143,8 @@ Recurrence recurrent(const char* op, Cell cell, const Tensor& x, const Tensor& b
   Tensor starts = batch_sizes ? step_starts(op, batch_sizes, batch, tokens) : Tensor();
   const bool some_are_empty = tokens == 0 || (starts && starts.data<int64_t>()[1] < batch);
   starts = tokens == steps * batch ? Tensor() : to(starts, DType::Int64, x.device());
-  const RecurrentShape shape{cell, directions, steps, batch, units, static_cast<const int64_t*>(data_or_null(starts))};
+  const RecurrentShape shape{
+      cell, directions, steps, batch, tokens, units, static_cast<const int64_t*>(data_or_null(starts))};
 
   std::vector<Tensor> inputs{x, h0, c0};
   inputs.insert(inputs.end(), weights.begin(), weights.end());
@@ -128,13 +154,12 @@ Recurrence recurrent(const char* op, Cell cell, const Tensor& x, const Tensor& b
   {
     const GradMode unrecorded(false);
     const auto empty = [&](const Dims& sizes) { return Tensor::empty(sizes, x.dtype(), x.device()); };
-    const auto final_state = [&](const Tensor& initial) {
-      return !initial ? Tensor() : some_are_empty ? clone(initial, MemoryFormat::Contiguous) : empty(initial.sizes());
-    };
-    out = {empty(x.sizes().with(x.dim() - 1, directions * units)), final_state(h0), final_state(c0)};
+    out = {empty(x.sizes().with(x.dim() - 1, directions * units)), result_from(h0, state, x, some_are_empty),
+           cell == Cell::Lstm ? result_from(c0, state, x, some_are_empty) : Tensor()};
     const Tensor rows = reshape(x, {tokens, x.size(-1)}), h = as_contiguous(h0), c = as_contiguous(c0);
     saved = {rows, starts};
-    RecurrentForward r{shape, {}, {}, {}, h.data(), data_or_null(c), out.h.data(), data_or_null(out.c), out.y.data()};
+    RecurrentForward r{shape, {}, {}, {}, data_or_null(h), data_or_null(c)};
+    r.h = out.h.data(), r.c = data_or_null(out.c), r.y = out.y.data();
     Tensor weight[2], bias[2];
     for (int d = 0; d < directions; ++d) {
       const Tensors own = weights.subspan(d * kWeights);

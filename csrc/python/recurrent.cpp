@@ -13,9 +13,9 @@ std::vector<Tensor> run(std::string_view mode, In x, Maybe batch_sizes, const st
   static constexpr const char* kModes[] = {"RNN_TANH", "RNN_RELU", "GRU", "LSTM"};  // in the order of Cell
   const auto* found = std::find(std::begin(kModes), std::end(kModes), mode);
   PYDL_CHECK(Value, found != std::end(kModes), "unknown recurrent mode \"", mode, "\"");
-  PYDL_CHECK(Value, state.size() == 1 || state.size() == 2, mode, ": the state must be [h] or [h, c]");
+  PYDL_CHECK(Value, state.size() <= 2, mode, ": the state must be [h], [h, c], or [] for zeros");
   const auto [y, h, c] =
-      recurrent(*found, static_cast<Cell>(found - kModes), x, batch_sizes, state[0],
+      recurrent(*found, static_cast<Cell>(found - kModes), x, batch_sizes, state.empty() ? Tensor() : state[0],
                 state.size() == 2 ? state[1] : Tensor(), std::vector<Tensor>(weights.begin(), weights.end()));
   if (c) return {y, h, c};
   return {y, h};

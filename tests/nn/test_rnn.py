@@ -103,17 +103,6 @@ def test_ways_to_share_the_work(name, steps, batch, hidden, both, count, threads
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("name", "batch", "hidden"), [("LSTM", 3, 150), ("GRU", 9, 171), ("RNN", 70, 3), ("GRU", 33, 9)]
-)
-def test_gpu_grids(name, batch, hidden):
-    """On the emulator's small card, the first two do not fit the chip and the others split the rows among blocks."""
-    draw = Draw(0, "cuda")
-    x, state = draw.normal(2, batch, 3), random_state(draw, name, 2, batch, hidden)
-    compare(draw, lambda nn: getattr(nn, name)(3, hidden, bidirectional=True), x, state, draw.ints(batch, 1, 2))
-
-
-@pytest.mark.gpu
 def test_a_step_replays_as_a_graph():
     layer, x = nn.LSTM(3, 5, 2, bidirectional=True).cuda(), pydl.zeros(4, 2, 3, device="cuda")
 

@@ -22,7 +22,7 @@ State = Tensor | Sequence[Tensor]
 
 
 class _Recurrent(Module):
-    """What layers and cells share. Inside, a state is the list [h] or [h, c]."""
+    """What layers and cells share. Inside, a state is the list [h] or [h, c], or [] for zeros."""
 
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -46,9 +46,9 @@ class _Recurrent(Module):
             init.uniform_(parameter, -bound, bound)
 
     def _initial_state(self, hx: State | None, input: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
-        names = "hc" if self.mode == "LSTM" else "h"
         if hx is None:
-            return [input.new_zeros(shape)] * len(names)
+            return []
+        names = "hc" if self.mode == "LSTM" else "h"
         state = list(hx) if self.mode == "LSTM" and isinstance(hx, tuple | list) else [hx]
         tensors = [part for part in state if isinstance(part, Tensor)]
         if not len(state) == len(tensors) == len(names):
@@ -129,9 +129,11 @@ class RNNBase(_Recurrent):
     def forward(self, input: Tensor | PackedSequence, hx: State | None = None) -> tuple[Any, Any]:
         count = self.num_layers * len(self._suffixes[0])
         if isinstance(input, PackedSequence):
-            state = self._initial_state(hx, input.data, (count, _sequence_count(input), self.hidden_size))
-            if hx is not None:
-                state = _reordered(state, input.sorted_indices)
+            shape = count, _sequence_count(input), self.hidden_size
+            if hx is None:  # only the state tells the op of empty sequences
+                state = [input.data.new_zeros(shape)] * (2 if self.mode == "LSTM" else 1)
+            else:
+                state = _reordered(self._initial_state(hx, input.data, shape), input.sorted_indices)
             output, state = self._run(input.data, input.batch_sizes, state)
             return input._replace(data=output), self._final_state(_reordered(state, input.unsorted_indices))
 
@@ -147,13 +149,13 @@ class RNNBase(_Recurrent):
 
     def _run(self, x: Tensor, batch_sizes: Tensor | None, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         stacked = self.num_layers > 1
-        initial = zip(*(part.chunk(self.num_layers) for part in state), strict=True) if stacked else [state]
+        initial = [part.chunk(self.num_layers) if stacked else [part] for part in state]
         finals: list[list[Tensor]] = []
-        for suffixes, own in zip(self._suffixes, initial, strict=True):
+        for layer, suffixes in enumerate(self._suffixes):
             if finals and self.dropout:
                 x = drop(x, self.dropout, self.training)
             weights = [getattr(self, name + suffix) for suffix in suffixes for name in _WEIGHTS]
-            x, *final = _recurrent(self.mode, x, batch_sizes, own, weights)
+            x, *final = _recurrent(self.mode, x, batch_sizes, [parts[layer] for parts in initial], weights)
             finals.append(final)
         return x, [pydl.cat(parts) for parts in zip(*finals, strict=True)] if stacked else finals[0]
 
