@@ -74,7 +74,7 @@ class Lexicon:
         )
 
     def _as_rows(self, block: Block) -> Block:
-        return Block(self._row_of.take(block.ids), block.offsets) if self.design.is_bag else block
+        return Block(self._row_of[block.ids], block.offsets) if self.design.is_bag else block
 
     def encode(self, texts: Any) -> Block:
         """The rows of each text."""
@@ -103,9 +103,9 @@ class Lexicon:
         old, hashed = len(self.hashes), block.ids < buckets
         hashes, positions = numbered(np.concatenate([self.hashes, block.ids[hashed]]), buckets)
         positions, own = positions[old:], np.arange(len(hashes))
-        counts = np.bincount(positions, minlength=len(hashes))
-        text = np.zeros(len(hashes), np.int64)
-        text[positions] = np.repeat(np.arange(len(block.offsets) - 1), np.add.reduceat(hashed, block.offsets[:-1]))
+        counts, text = np.zeros(len(hashes), np.int64), np.zeros(len(hashes), np.int32)
+        np.add.at(counts, positions, 1)
+        text[positions] = np.repeat(np.arange(len(block.offsets) - 1, dtype=np.int32), np.diff(block.offsets))[hashed]
         groups = np.where(counts == 1, len(hashes) + old + text, own)
         groups[:old] = np.where(counts[:old], own[:old], len(hashes) + self.slots)
         return hashes, numbered(groups, int(groups.max(initial=0)) + 1)[1].astype(np.int32)

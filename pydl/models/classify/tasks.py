@@ -10,8 +10,9 @@ import numpy as np
 import pydl
 from pydl import _C, Tensor, nn
 from pydl.models.base import Record
-from pydl.models.classify.lexicon import Lexicon, numbered
+from pydl.models.classify.lexicon import Lexicon
 from pydl.models.classify.networks import SequenceNetwork, batches_by_length, padded_lengths
+from pydl.models.classify.rates import row_rates
 from pydl.models.classify.scoring import Scorer
 from pydl.models.fused import FusedTask, texts_at_once
 from pydl.models.training import Batch, Task
@@ -19,14 +20,6 @@ from pydl.text import Block
 
 # The kernel takes this many texts at a time, after which the progress bar moves.
 _TEXTS_PER_CALL = 1 << 16
-
-# The shape of `row_rates`, chosen on held-out parts of four public training sets.
-_PRIOR_COUNT = 2
-_LEAST_LIFT = 1e-3
-_NGRAM_RATE = 0.5
-_MEAN_STEP = 0.03  # and up to four times as much for fewer than _MANY_TEXTS, which make few steps
-_MANY_TEXTS = 1000
-_LARGEST_STEP = 0.5
 
 
 class Encoded(NamedTuple):
@@ -100,35 +93,6 @@ class SequenceTask(TextTask):
         return self.scorer.loss(self.network(*inputs), indicators, self._weights) / len(indicators)
 
 
-def row_rates(train: Encoded, lexicon: Lexicon) -> np.ndarray:
-    """A factor on each row's steps: how much an occurrence of it tells about the label, in nats, scaled.
-
-    At equal rates a bag fits its texts with whatever is rare in them, and common words that say nothing add noise.
-    """
-    texts, targets = train
-    # Of several labels, a text counts for its first.
-    labels = np.where(np.diff(targets.offsets), np.append(targets.ids, 0)[targets.offsets[:-1]], -1)
-    order = np.argsort(labels, kind="stable")
-    counts, lifts = np.bincount(texts.ids, minlength=lexicon.rows), np.zeros(lexicon.rows)
-    sharers = lexicon.sharers()
-    prior = _PRIOR_COUNT * sharers
-    for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        rows, positions = numbered(texts.take(members).ids, lexicon.rows)
-        found = np.bincount(positions)
-        share = found.sum() / len(texts.ids)
-        lifts[rows] += found * np.log((found / share + prior[rows]) / (counts[rows] + prior[rows]))
-    rates = np.maximum(lifts, 0) / np.maximum(counts, 1) + _LEAST_LIFT
-    rates[len(lexicon.vocabulary) :] *= _NGRAM_RATE
-    # A step moves a text's mean by the sum of its rates over the square of its length. That is held to the same
-    # average for long and short texts, and below a limit for each, past which the two layers drive each other apart.
-    lengths = np.diff(texts.offsets)
-    step = _MEAN_STEP * min(max(_MANY_TEXTS / len(lengths), 1), 4)
-    rates *= step / np.mean(np.add.reduceat(rates[texts.ids], texts.offsets[:-1]) / lengths**2)
-    np.minimum.at(rates, texts.ids, np.repeat(_LARGEST_STEP * lengths, lengths))
-    # A row that several buckets share is stepped once for each.
-    return (rates / sharers).astype(np.float32)
-
-
 @dataclass(kw_only=True)
 class BagTask(TextTask, FusedTask):
     """Stochastic gradient descent, a text at a time and on all threads without locks."""
@@ -141,11 +105,9 @@ class BagTask(TextTask, FusedTask):
         classes = len(self.scorer.classes.labels)
         self.untrained_loss = classes if self.scorer.multilabel else math.log(classes)
         self._arrays = [self.placed(array) for block in self.train for array in (block.ids, block.offsets)]
-        rates, texts = row_rates(self.train, self.lexicon), self.train.texts
-        lengths = np.diff(texts.offsets)
-        shares = np.bincount(texts.ids, np.repeat(1 / lengths, lengths), len(rates)) / self.count
+        rates, overlap = row_rates(*self.train, self.lexicon)
         self._rates = self.placed(rates)
-        self._at_once = texts_at_once(float(rates @ shares**2), classes, self.scorer.multilabel, self.lr)
+        self._at_once = texts_at_once(overlap, classes, self.scorer.multilabel, self.lr)
 
     def layers(self) -> tuple[nn.Embedding | nn.EmbeddingBag, nn.Linear]:
         return self.scorer.network.embedding, self.scorer.network.output
