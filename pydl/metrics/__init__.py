@@ -2,5 +2,18 @@
 
 from pydl.metrics.classification import accuracy, confusion_matrix, f1, f1_by_class
 from pydl.metrics.perplexity import perplexity
+from pydl.metrics.schemes import convert_tags, entity_spans
+from pydl.metrics.tagging import entity_f1, entity_scores, token_accuracy
 
-__all__ = ["accuracy", "confusion_matrix", "f1", "f1_by_class", "perplexity"]
+__all__ = [
+    "accuracy",
+    "confusion_matrix",
+    "convert_tags",
+    "entity_f1",
+    "entity_scores",
+    "entity_spans",
+    "f1",
+    "f1_by_class",
+    "perplexity",
+    "token_accuracy",
+]
