@@ -1,0 +1,153 @@
+"""CoNLL and CoNLL-U files: a token a line, and an empty line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from pydl._files import StrPath
+from pydl.text.files import name_of, open_text
+
+Column: TypeAlias = int | str
+
+_UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_SHARED_TASK = ("word", "pos", "chunk", "ner")
+_WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
+_TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ner_tags", "entity", "chunk", "pos", "upos", "xpos"}
+_ID = re.compile(r"[0-9]+(?:[-.][0-9]+)?")
+_METADATA = re.compile(r"#\s*[\w.]+(?: [\w.]+)? = ")
+_DOCUMENT_START = "-DOCSTART-"
+
+
+class Tagged(NamedTuple):
+    """The tokens of each sentence, and their tags."""
+
+    sentences: list[list[str]]
+    tags: list[list[str]]
+
+
+def _fields(line: str) -> list[str]:
+    """Tabs let a token hold spaces. No other kind of white space separates, since it can be a token."""
+    fields = (
+        [field.strip(" ") for field in line.split("\t")] if "\t" in line.strip(" \t") else line.strip("\t").split(" ")
+    )
+    return fields if all(fields) else list(filter(None, fields))
+
+
+class ColumnFile:
+    """The `lines` of a file, and for each of its `sentences` the positions of the lines that are its tokens."""
+
+    def __init__(self, lines: list[str], name: str) -> None:
+        self.lines, self.name = lines, name
+        self._rows = [tuple(_fields(line)) if line.strip() else () for line in lines]
+        plain = [row for row in self._rows if row and not row[0].startswith(("#", _DOCUMENT_START))]
+        widths = Counter(map(len, plain or filter(None, self._rows)))
+        self.width = max(widths, key=lambda width: (widths[width], width), default=0)
+        self.universal = self.width == len(_UNIVERSAL) and 2 * sum(bool(_ID.fullmatch(row[0])) for row in plain) > len(
+            plain
+        )
+        self.names: Sequence[str] = (
+            _UNIVERSAL if self.universal else _SHARED_TASK[: self.width] if self.width in (3, 4) else ()
+        )
+        self.sentences = list(self._group())
+        self._take_header()
+        self._numbered = self.universal or (self.width > 2 and self._misnumbered() is None)
+        if self.universal and (line := self._misnumbered()) is not None:
+            raise self._error(line, "breaks the numbering of its sentence; an empty line must end each sentence")
+
+    @classmethod
+    def read(cls, path: StrPath, encoding: str | None = None) -> "ColumnFile":
+        with open_text(path, encoding) as file:
+            return cls([line.removesuffix("\n") for line in file], name_of(path))
+
+    def _error(self, line: int, problem: str) -> ValueError:
+        return ValueError(f"{self.name}, line {line + 1}: {self.lines[line]!r:.80} {problem}")
+
+    def _is_comment(self, line: int) -> bool:
+        """Outside CoNLL-U, # is also a token."""
+        return self.universal or len(self._rows[line]) != self.width or bool(_METADATA.match(self.lines[line]))
+
+    def _group(self) -> Iterator[list[int]]:
+        sentence: list[int] = []
+        for line, row in enumerate(self._rows):
+            if not row or row[0] == _DOCUMENT_START:
+                if sentence:
+                    yield sentence
+                sentence = []
+            elif row[0][0] == "#" and (self.universal or not sentence) and self._is_comment(line):
+                continue
+            elif len(row) != self.width:
+                raise self._error(line, f"has {len(row)} columns, where other lines have {self.width}")
+            elif not (self.universal and not row[0].isdecimal() and _ID.fullmatch(row[0])):
+                sentence.append(line)
+        if sentence:
+            yield sentence
+
+    def _take_header(self) -> None:
+        names = [name.lower() for name in self._rows[self.sentences[0][0]]] if self.sentences else []
+        if _WORD_NAMES.intersection(names) and _TAG_NAMES.intersection(names) and not names[0].isdecimal():
+            self.names = names
+            self.sentences = list(filter(None, [self.sentences[0][1:], *self.sentences[1:]]))
+
+    def _misnumbered(self) -> int | None:
+        """The first line whose first column does not count the tokens of its sentence from 1."""
+        numbered = (pair for sentence in self.sentences for pair in enumerate(sentence, 1))
+        return next((line for number, line in numbered if self._rows[line][0] != str(number)), None)
+
+    def position(self, column: Column) -> int:
+        """Of a column that is named, or counted from 0, or from -1 for the last."""
+        if isinstance(column, str) and column.lower() in self.names:
+            return self.names.index(column.lower())
+        if re.fullmatch(r"-?[0-9]+", str(column)) and -self.width <= int(column) < self.width:
+            return int(column) % self.width
+        names = f", or named {', '.join(self.names)}" if self.names else ""
+        raise ValueError(f"{self.name} has no column {column!r}; its columns are numbered 0 to {self.width - 1}{names}")
+
+    def word_position(self, text: Column | None) -> int:
+        named = (position for position, name in enumerate(self.names) if name in _WORD_NAMES)
+        return self.position(text) if text is not None else 1 if self._numbered else next(named, 0)
+
+    def tag_position(self, column: Column | None) -> int:
+        return self.position(column if column is not None else "upos" if self.universal else -1)
+
+    def cells(self, position: int) -> list[list[str]]:
+        """One column, sentence by sentence."""
+        return [[self._rows[line][position] for line in sentence] for sentence in self.sentences]
+
+    def tokens(self, text: Column | None = None) -> list[list[str]]:
+        return self.cells(self.word_position(text)) if self.sentences else []
+
+    def tagged(self, text: Column | None = None, column: Column | None = None) -> Tagged:
+        if not self.sentences:
+            raise ValueError(f"{self.name} has no sentences")
+        if self.width == 1:
+            raise self._error(self.sentences[0][0], "has no tag; spaces or tabs must separate a token from its tag")
+        position = self.tag_position(column)
+        if position == self.word_position(text):
+            raise ValueError(f"{self.name}: column {position} cannot be both the words and the tags")
+        tags = self.cells(position)
+        if all(tag == "_" for sentence in tags for tag in sentence):
+            raise ValueError(f"{self.name} has only _ in column {position}; name the column that has the tags")
+        return Tagged(self.tokens(text), tags)
+
+    def with_tags(self, tags: Sequence[Sequence[object]], column: Column | None = None) -> list[str]:
+        """The lines with a tag after each token's. In CoNLL-U, the tags go into `column` instead if there is one."""
+        lines = list(self.lines)
+        position = self.position(column) if self.universal and column is not None else None
+        for sentence, sentence_tags in zip(self.sentences, tags, strict=True):
+            for line, tag in zip(sentence, sentence_tags, strict=True):
+                row = self._rows[line]
+                fields = [*row, str(tag)] if position is None else [*row[:position], str(tag), *row[position + 1 :]]
+                lines[line] = ("\t" if "\t" in lines[line] or self.width == 1 else " ").join(fields)
+        return lines
+
+
+def read_conll(
+    path: StrPath, *, text: Column | None = None, column: Column | None = None, encoding: str | None = None
+) -> Tagged:
+    """The sentences and tags of a CoNLL or CoNLL-U file.
+
+    text: the column of the words; by default the first that does not number the tokens.
+    column: that of the tags; by default the last, and in CoNLL-U "upos". Columns are counted from 0, or named.
+    """
+    return ColumnFile.read(path, encoding).tagged(text, column)
