@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from pydl.cli import classify, demo, embed, image, info, lm, ngram
+from pydl.cli import classify, demo, embed, image, info, lm, ngram, tag
 
 app = typer.Typer(
     help="Train and use deep-learning models.",
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.add_typer(image.app, name="image")
 app.add_typer(embed.app, name="embed")
 app.add_typer(classify.app, name="classify")
+app.add_typer(tag.app, name="tag")
 app.add_typer(ngram.app, name="ngram")
 app.add_typer(lm.app, name="lm")
 app.command()(info.info)

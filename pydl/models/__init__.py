@@ -15,6 +15,7 @@ _HOMES = {
     "NeuralModel": "neural",
     "NotFittedError": "base",
     "RecurrentLM": "language.recurrent",
+    "Tagger": "tagging.tagger",
     "TextClassifier": "classify.classifier",
     "Word2Vec": "embeddings.word2vec",
 }
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from pydl.models.language.ngram import NGramLM as NGramLM
     from pydl.models.language.recurrent import RecurrentLM as RecurrentLM
     from pydl.models.neural import NeuralModel as NeuralModel
+    from pydl.models.tagging.tagger import Tagger as Tagger
     from pydl.models.training import DivergenceError as DivergenceError
 else:
     __all__ = list(_HOMES)

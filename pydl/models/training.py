@@ -44,6 +44,7 @@ class Task(ABC):
     weight_decay: float = 0
     clip: float | None = None
     warm_up: float = 0.2
+    replayable: bool = True  # false if `loss` reads a tensor on the host, which a graph would not do again
 
     @abstractmethod
     def batches(self, rng: np.random.Generator) -> Iterable[Batch]:
@@ -135,7 +136,7 @@ class Trainer:
         step = len(self.records) * task.steps_per_epoch
         batches = iter(task.batches(rng))
         # Graphs last one epoch, because a callback may change the network between two.
-        take_step = Replayer(self.step) if can_replay(task.network) else self.step
+        take_step = Replayer(self.step) if task.replayable and can_replay(task.network) else self.step
         lr, total, count = 0.0, 0.0, 0
         while True:
             first, size = step, 0

@@ -1,0 +1,1 @@
+"""Sequence taggers: parts of speech, chunks and named entities."""
