@@ -56,7 +56,7 @@ def _ids_as_text(ids: list[str]) -> list[str]:
 def write_table(
     output: Path, header: Sequence[Any], rows: Iterable[Sequence[Any]], *, ids: bool = False, verbatim: bool = False
 ) -> None:
-    """Write CSV in UTF-8. `ids` says that the first column has ids. File names that are not UTF-8 keep their bytes."""
+    """Write CSV in UTF-8. `ids` says that the first column has ids."""
     if not verbatim:
         header = list(map(_as_text, header))
         if ids:
@@ -68,7 +68,12 @@ def write_table(
     # Only the characters of its line end make the writer quote a cell, so it is given both and the first is cut off.
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(chain([header], rows))
-    data = "".join(f"{line[:-2]}\n" for line in lines).encode(errors="surrogateescape")
+    write_lines(output, (line[:-2] for line in lines))
+
+
+def write_lines(output: Path, lines: Iterable[str]) -> None:
+    """Write lines in UTF-8, once all of them are known. File names that are not UTF-8 keep their bytes."""
+    data = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
     if output == STANDARD_STREAM:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()

@@ -1,5 +1,8 @@
 """From files and strings to tokens and ids."""
 
+from typing import TYPE_CHECKING, Any
+
+from pydl.text.conll import read_conll
 from pydl.text.corpus import Block, Corpus
 from pydl.text.features import bag_of_words, hash_ngrams, one_hot
 from pydl.text.files import open_text
@@ -12,6 +15,7 @@ __all__ = [
     "Block",
     "Corpus",
     "Labelled",
+    "Splitter",
     "Tokenizer",
     "Vocabulary",
     "WordCounter",
@@ -21,5 +25,18 @@ __all__ = [
     "one_hot",
     "open_text",
     "read_columns",
+    "read_conll",
     "read_labelled",
 ]
+
+if TYPE_CHECKING:
+    from pydl.text.treebank import Splitter
+else:
+
+    def __getattr__(name: str) -> Any:
+        # Compiling its patterns would slow the start of every text command.
+        if name != "Splitter":
+            raise AttributeError(f"module 'pydl.text' has no attribute {name!r}")
+        from pydl.text.treebank import Splitter
+
+        return Splitter

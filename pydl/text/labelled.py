@@ -21,6 +21,9 @@ class Labelled(NamedTuple):
 
 def split_line(line: str) -> tuple[str, list[str]]:
     """A line's text, and its labels without their prefix. They may stand anywhere in it."""
+    head, _, text = line.partition(" ")
+    if head.startswith(PREFIX) and head.isprintable() and PREFIX not in text:  # the usual line, which needs no pattern
+        return text.strip(), [head[len(PREFIX) :]]
     head, text = _LEADING_LABELS.match(line).groups()  # type: ignore[union-attr]
     labels = head.split()
     if PREFIX in text:
