@@ -7,9 +7,7 @@ namespace {
 
 constexpr int kWarps = 4;  // to a block
 constexpr int kTile = kWarpSize / kGroup;
-constexpr int kWarpsPerMultiprocessor = 12;
-// All warps train on rows that lack the others' latest steps, so a small text or vocabulary gets fewer of them.
-constexpr int64_t kShortestStretch = 512, kWordsPerWarp = 8;
+constexpr int kWarpsPerMultiprocessor = 8;
 
 // Lane k has row k of a few, or -1.
 struct Chosen {
@@ -206,14 +204,14 @@ template <>
 void Backend::run(const Context& context, const TrainWords& train) {
   const RowTable& table = train.descent.input;
   const int64_t most = int64_t{kWarpsPerMultiprocessor} * properties(context.device.index).multiprocessors;
-  const int64_t warps = greater(1, lesser(most, lesser(train.count / kShortestStretch, table.rows / kWordsPerWarp)));
+  const int warps = train.workers(most);
   const bool wide = table.width > kChunk;
   const int64_t pitch = wide && train.cbow ? round_up(table.width, kChunk) : 0;
   const Scratch vectors(context, greater(1, 2 * warps * pitch) * sizeof(float));
   const auto kernel = train.cbow ? (wide ? words_kernel<true, true> : words_kernel<true, false>)
                                  : (wide ? words_kernel<false, true> : words_kernel<false, false>);
-  launch(context, kernel, blocks_for(context, warps, kWarps), kWarps * kWarpSize, 0, train, static_cast<int>(warps),
-         vectors.as<float>(), pitch);
+  launch(context, kernel, blocks_for(context, warps, kWarps), kWarps * kWarpSize, 0, train, warps, vectors.as<float>(),
+         pitch);
 }
 
 }  // namespace pydl::cuda

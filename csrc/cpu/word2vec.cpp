@@ -131,7 +131,7 @@ void Backend::run(const Context& context, const TrainWords& train) {
   const Nanoseconds per_word = width * (train.cbow ? 0.1 * inputs + train.groups() : 0.5 * inputs * train.groups());
   const int64_t length = greater(1, lesser(kLongestStretch, static_cast<int64_t>(kStretchTime / per_word)));
   const Nanoseconds cost = per_word * static_cast<double>(train.count);
-  const int threads = static_cast<int>(lesser(threads_for(cost), ceil_div(train.count, length)));
+  const int threads = train.workers(threads_for(cost));
   const auto stretch = train.cbow ? train_stretch<true> : train_stretch<false>;
   train_stretches(context, train.descent, train.count, length, cost, threads, workspace(train, length, nullptr).bytes,
                   [&](int64_t begin, int64_t end, char* memory) {

@@ -77,6 +77,11 @@ struct TrainWords {
     }
   };
 
+  // Each worker trains on rows that lack the others' latest steps, so a short text or a small vocabulary gets few.
+  PYDL_INLINE int workers(int64_t most) const {
+    constexpr int64_t kTextEach = 512, kRowsEach = 8;
+    return static_cast<int>(greater(1, lesser(most, lesser(count / kTextEach, descent.input.rows / kRowsEach))));
+  }
   PYDL_INLINE int groups() const { return negatives / kGroup + 1; }
   PYDL_INLINE int turns(int size) const { return cbow ? size > 0 : (size + kTurn - 1) / kTurn; }
   PYDL_INLINE uint64_t bits(int64_t at, int turn, int draw) const {

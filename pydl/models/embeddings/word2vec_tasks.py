@@ -20,8 +20,10 @@ _NOISE_POWER = 0.75
 _LONGEST_BLOCK, _SHORTEST_BLOCK = 1 << 21, 1 << 10
 _BLOCK_WORK = 1 << 34  # multiply-adds; a GPU's kernel cannot be interrupted, so it must be short
 _BLOCK_PAIRS = 1 << 21  # for the softmax, whose windows are listed
-# How many steps on one row may be under way at once before they are shortened.
-_STALE_STEPS = 8
+# How many pairs with one row may be under way at once before its steps are shortened. In a model of 1,584 workers in
+# lockstep, skip-gram was stable at twice this and not at nine times.
+_STALE_PAIRS = 32
+_TURN, _GROUP = 10, 6  # the most inputs and outputs in one of the kernel's steps
 
 
 def noise_chances(counts: np.ndarray) -> np.ndarray:
@@ -120,8 +122,14 @@ class SamplingTask(WordTask):
         noise = noise_chances(self.counts)
         keep, alias = alias_table(noise)
         self._noise = pydl.tensor(np.stack([as_thresholds(keep), alias.astype(np.int32)], axis=1), device=self.device)
-        loads = np.stack([self.shares, self.shares + self.negative * noise], axis=1)
-        self._tolerances = pydl.tensor(np.maximum(1, _STALE_STEPS / loads).astype(np.float32), device=self.device)
+        self._tolerances = pydl.tensor(self._tolerance(noise).astype(np.float32), device=self.device)
+
+    def _tolerance(self, noise: np.ndarray) -> np.ndarray:
+        """How many workers each word's input and output row can bear."""
+        # CBOW has one input, but a higher rate.
+        pairs = (2 if self.cbow else min(self.window + 1, _TURN)) * min(1 + self.negative, _GROUP)
+        as_output = (self.shares + self.negative * noise) / (1 + self.negative)
+        return np.maximum(1, _STALE_PAIRS / (pairs * np.stack([self.shares, as_output], axis=1)))
 
     def scores_per_word(self) -> int:
         return (1 + self.negative) + self.window if self.cbow else (1 + self.negative) * (1 + self.window)
