@@ -182,7 +182,7 @@ class Word2Vec(NeuralModel):
         if self.loss == "softmax":
             return 0.25
         # In skip-gram a word takes a step for each of its neighbours.
-        return 0.075 if self.mode == "cbow" else 0.05 * min(1, (5 / self.window) ** 0.75)
+        return 0.075 if self.mode == "cbow" else 0.045 * min(1, (5 / self.window) ** 0.75)
 
     @staticmethod
     def _parts(
@@ -219,14 +219,15 @@ class Word2Vec(NeuralModel):
         return self._vocabulary.counts - np.pad(known.counts, (0, len(self._vocabulary) - len(known)))
 
     def _grow_network(self, seed: int, further: bool) -> None:
-        """A new network, so that a failed run leaves the old one whole. Inputs start small, and outputs at zero."""
+        """A new network, so that a failed run leaves the old one whole."""
         old = self._network if further else None
         added = len(self._vocabulary) - (old.input.num_embeddings if old else 0)
         with seeded(seed, Stream.WEIGHTS, len(self.history)):
-            inputs = (
-                pydl.empty(added, self.dim, dtype=pydl.float32).uniform_(-1 / self.dim, 1 / self.dim).to(self.device)
+            # Outputs that start at zero, as is usual, give clearly worse analogies.
+            inputs, outputs = (
+                pydl.empty(added, self.dim, dtype=pydl.float32).uniform_(-bound, bound).to(self.device)
+                for bound in (1 / self.dim, 2 / self.dim**0.5)
             )
-            outputs = pydl.zeros_like(inputs)
             if old:
                 inputs = pydl.cat([old.input.weight.detach(), inputs])
                 outputs = pydl.cat([old.output.weight.detach(), outputs])

@@ -131,7 +131,7 @@ def test_every_form_of_a_corpus_trains_the_same(tmp_path):
 def test_a_tiny_corpus_trains_although_thinning_leaves_nothing():
     model = Word2Vec(min_count=1).fit(iter([["a", "b"]] * 3))
     assert all(record["loss"] > 0 for record in model.history)
-    assert model.output_vectors.any()
+    assert not np.array_equal(model.output_vectors, Word2Vec(min_count=1, lr=0).fit(["a b"]).output_vectors)
     assert Word2Vec(min_count=1).fit(["red fox"]).embeddings.words == ["red", "fox"]
 
 
@@ -179,7 +179,7 @@ def test_the_start_and_the_loss_do_not_depend_on_the_threads():
 def test_the_loss_is_a_mean_over_all_blocks(monkeypatch):
     monkeypatch.setattr(word2vec_tasks, "_LONGEST_BLOCK", 1024)
     model = small(loss="softmax", lr=0).fit(sentences(700))
-    assert [record["loss"] for record in model.history] == pytest.approx([np.log(len(TOPICS) * SIZE)] * 2)
+    assert [record["loss"] for record in model.history] == pytest.approx([np.log(len(TOPICS) * SIZE)] * 2, rel=0.01)
     assert purity(small().fit(sentences(700))) == 1
 
 
