@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from pydl._files import StrPath
+from pydl.metrics.schemes import OUTSIDE, marks_entities
 from pydl.text.files import name_of, open_text
 
 Column: TypeAlias = int | str
@@ -16,6 +18,7 @@ _WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ner_tags", "entity", "chunk", "pos", "upos", "xpos"}
 _ID = re.compile(r"[0-9]+(?:[-.][0-9]+)?")
 _METADATA = re.compile(r"#\s*[\w.]+(?: [\w.]+)? = ")
+_QUOTED = re.compile(r'"(?:[^"]|"")+"')
 _DOCUMENT_START = "-DOCSTART-"
 
 
@@ -28,9 +31,13 @@ class Tagged(NamedTuple):
 
 def _fields(line: str) -> list[str]:
     """Tabs let a token hold spaces. No other kind of white space separates, since it can be a token."""
-    fields = (
-        [field.strip(" ") for field in line.split("\t")] if "\t" in line.strip(" \t") else line.strip("\t").split(" ")
-    )
+    if "\t" in line.strip(" \t"):
+        fields = [field.strip(" ") for field in line.split("\t")]
+        # A spreadsheet quotes every cell, or only those that hold a quotation mark.
+        if '"' in line and ('""' in line or all(map(_QUOTED.fullmatch, fields))):
+            fields = [field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field for field in fields]
+    else:
+        fields = line.strip("\t").split(" ")
     return fields if all(fields) else list(filter(None, fields))
 
 
@@ -108,7 +115,8 @@ class ColumnFile:
         return self.position(text) if text is not None else 1 if self._numbered else next(named, 0)
 
     def tag_position(self, column: Column | None) -> int:
-        return self.position(column if column is not None else "upos" if self.universal else -1)
+        named = (name for name in reversed(self.names) if name in _TAG_NAMES)
+        return self.position(column if column is not None else "upos" if self.universal else next(named, -1))
 
     def cells(self, position: int) -> list[list[str]]:
         """One column, sentence by sentence."""
@@ -128,7 +136,11 @@ class ColumnFile:
         tags = self.cells(position)
         if all(tag == "_" for sentence in tags for tag in sentence):
             raise ValueError(f"{self.name} has only _ in column {position}; name the column that has the tags")
-        return Tagged(self.tokens(text), tags)
+        sentences = self.tokens(text)
+        words = set(chain.from_iterable(sentences))
+        if text is None and marks_entities(words) and all(word == OUTSIDE or word[1:2] == "-" for word in words):
+            raise ValueError(f"{self.name} has tags where words belong; name the columns, as with text=1 and column=0")
+        return Tagged(sentences, tags)
 
     def with_tags(self, tags: Sequence[Sequence[object]], column: Column | None = None) -> list[str]:
         """The lines with a tag after each token's. In CoNLL-U, the tags go into `column` instead if there is one."""

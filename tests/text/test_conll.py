@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import pytest
 
@@ -48,6 +49,8 @@ def test_no_sentence_is_lost_or_invented(read, ending):
         CLEAN.replace("\n\n", "\n-DOCSTART- -X- -X- O\n"),
         "# newdoc id = 1\n# id=7 of the set\n" + CLEAN,
         "Word POS Tag\n" + CLEAN,
+        "tag word note\nB-ORG EU x\nO says x\n\nO # x\nO 1 x\n",
+        re.sub(r"\S+", r'"\g<0>"', CLEAN).replace(" ", "\t"),
         "1 EU B-ORG\n2 says O\n\n1 # O\n2 1 O\n",
     ],
 )
@@ -64,6 +67,7 @@ def test_encodings_and_compression(read, tmp_path):
 def test_only_spaces_and_tabs_separate(read):
     assert read("\u00a0 O\na\u2028b O\n").sentences == [["\u00a0", "a\u2028b"]]
     assert read("New York\tB-LOC\n").sentences == [["New York"]]
+    assert read('"\tO\n""""\tO\n"a"\tO\n').sentences == [['"', '"', '"a"']]
 
 
 @pytest.mark.parametrize("column", [1, "1", -2, "POS"])
@@ -84,6 +88,7 @@ def test_conllu_gives_the_syntactic_words(read):
     [
         (CLEAN + "oops O\n", {}, "line 6: 'oops O' has 2 columns, where other lines have 3"),
         ("a,O\nb,O\n", {}, "line 1: 'a,O' has no tag"),
+        ("B-X a\nO b\n", {}, "tags where words belong"),
         ("\n\n", {}, "no sentences"),
         (CLEAN, {"column": 3}, "no column 3; its columns are numbered 0 to 2"),
         (CLEAN, {"column": 0}, "both the words and the tags"),

@@ -21,7 +21,7 @@ from pydl.models.tagging.network import TaggerNetwork
 from pydl.models.tagging.tagset import Tagset
 from pydl.models.tagging.task import LinearTask, NeuralTask, score
 from pydl.models.tagging.words import FeatureFunction
-from pydl.text import as_tokenizer
+from pydl.text import Tokenizer, as_tokenizer
 from pydl.text.conll import Column, ColumnFile
 from pydl.text.corpus import is_frame, is_path
 from pydl.text.tokenizer import SAVED_FUNCTION
@@ -197,20 +197,20 @@ class Tagger(NeuralModel):
                 self._check_unchanged()
             else:
                 self._layout, self._function = layout._replace(encoding=None), self.features
-                self._tokenizer = as_tokenizer(self.tokenizer)
             examples = self._examples(data, tags, layout)
             tagset, weights = (self._tagset, self._network.state_dict()) if further else self._start(examples)
             train, held = self._split(examples, valid, layout, seed)
             tagset, gold = tagset.grown(train.tags)
             self._lexicon, encoded = self._lexicon.grown(train.sentences, self._function)
+            gold = tagset.pieces(gold)
             self._adopt(lambda: TaggerNetwork(self._lexicon, tagset).inherit(weights), seed)
             design = self._lexicon.design
-            usual = usual_run(design, len(train.tags), further)
+            usual = usual_run(design, len(gold.offsets) - 1, further)
             task = (LinearTask if design.encoder == "features" else NeuralTask)(
                 network=self._network,
                 train=encoded,
                 gold=gold,
-                valid=held and (self._encode(held.sentences), tagset.rewritten(held.tags)),
+                valid=held and (self._encode(held.sentences), held.tags),
                 beam=self._beam,
                 dropout=design.dropout,
                 epochs=int(epochs or self.epochs or usual.epochs),
@@ -244,6 +244,8 @@ class Tagger(NeuralModel):
         for name, value in trained.items():
             if getattr(self, name) not in (None, value):
                 raise ValueError(f"the model was trained with {name}={value!r}; changing that takes a new fit")
+        if self.embeddings is not None and "pretrained" not in self._lexicon.tables:
+            raise ValueError("the model was trained without embeddings; adding them takes a new fit")
 
     def _examples(self, data: Any, tags: Any, layout: Layout) -> Examples:
         return read_examples(data, tags, layout.completed(data, self._layout), self._tokenizer)
@@ -259,6 +261,10 @@ class Tagger(NeuralModel):
         if not (isinstance(valid, tuple | list) and len(valid) == 2):
             raise TypeError(f"valid must be a fraction, a path or (sentences, tags), got {type(valid).__name__}")
         return examples, self._examples(valid[0], valid[1], Layout())
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        return as_tokenizer(self.tokenizer)
 
     @property
     def _beam(self) -> int:
@@ -292,7 +298,7 @@ class Tagger(NeuralModel):
     def _tag_text(self, text: str) -> list[tuple[list[Token], list[Any]]]:
         self._check_fitted()
         sentences = self._splitter(text)
-        if self._tokenizer != as_tokenizer(None):
+        if self._tokenizer != Tokenizer():
             sentences = [retokenized(text, sentence, self._tokenizer) for sentence in sentences]
         tags = self.predict([[token.text for token in sentence] for sentence in sentences])
         return list(zip(sentences, tags, strict=True))
@@ -332,8 +338,8 @@ class Tagger(NeuralModel):
         """
         tagset = self._tagset
         examples = self._examples(sentences, tags, Layout(text, column, encoding))
-        truth = tagset.rewritten(examples.tags)
-        if not tagset.has_entities and set(tagset.states).isdisjoint(chain.from_iterable(truth)):
+        truth = examples.tags
+        if not tagset.has_entities and set(tagset.states).isdisjoint(chain.from_iterable(tagset.rewritten(truth))):
             raise ValueError(f"the model knows none of these tags, such as {truth[0][0]!r}; is the column right?")
         return score(tagset, truth, self._network.tags(self._encode(examples.sentences), self._beam))
 
@@ -360,7 +366,7 @@ class Tagger(NeuralModel):
     def _restore(self, state: dict[str, Any]) -> None:
         if state["has_function"] != (self.features is not None):
             raise ValueError(f"it was trained {'with' if state['has_function'] else 'without'} a feature function")
-        self._function, self._tokenizer = self.features, as_tokenizer(self.tokenizer)
+        self._function = self.features
         self._lexicon, self._layout = Lexicon.from_state(state["lexicon"]), Layout(*state["layout"])
         self._splitter = Splitter(hyphens=state["splitter"]["hyphens"], whole=frozenset(state["splitter"]["whole"]))
         self._adopt(lambda: TaggerNetwork(self._lexicon, Tagset(**state["tagset"])))

@@ -14,6 +14,7 @@ from pydl.text import Block
 
 MOST_TAGS = 4096
 _INNER_SCHEME = "BIOES"
+_LONGEST_PIECE = 256
 
 
 def histories(gold: Block) -> np.ndarray:
@@ -58,6 +59,15 @@ class Tagset:
         seen = np.stack(np.divmod(np.unique(histories(gold) @ (MOST_TAGS + 1, 1)), MOST_TAGS + 1), 1)
         pairs = dict.fromkeys(map(tuple, self.pairs + seen.tolist()))
         return replace(self, states=list(ids), pairs=list(map(list, pairs))), gold
+
+    def pieces(self, gold: Block) -> Block:
+        """With long sentences cut between entities, so that a file without empty lines still gives many steps."""
+        cuts = []
+        for sentence in np.flatnonzero(np.diff(gold.offsets) > _LONGEST_PIECE):
+            start, end = gold.offsets[sentence : sentence + 2]
+            places = start + 1 + np.flatnonzero(self.allowed[gold.ids[start : end - 1], -1])
+            cuts.append(places[np.diff((places - start) // _LONGEST_PIECE, prepend=0) > 0])
+        return Block(gold.ids, np.sort(np.concatenate([gold.offsets, *cuts])))
 
     def write(self, path: Sequence[int]) -> list[Any]:
         """The user's tags for the states of one sentence."""

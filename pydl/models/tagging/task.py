@@ -25,9 +25,10 @@ _FIRST_SQUARES = 0.1
 
 
 def score(tagset: Tagset, truth: list[list[Any]], predicted: list[list[Any]]) -> dict[str, Any]:
-    """Token accuracy, and for entities their scores. `truth` is in the tag set's own scheme."""
+    """Token accuracy, and for entities their scores. `truth` may be in another scheme."""
     entities = metrics.entity_scores(truth, predicted) if tagset.has_entities else {}
-    return {"accuracy": metrics.token_accuracy(truth, predicted), **entities, "tokens": sum(map(len, truth))}
+    accuracy = metrics.token_accuracy(tagset.rewritten(truth), predicted)
+    return {"accuracy": accuracy, **entities, "tokens": sum(map(len, truth))}
 
 
 @dataclass(kw_only=True)

@@ -51,7 +51,15 @@ def test_tags_come_back_in_the_scheme_of_the_training_data(scheme):
     model = small().fit(*entities(scheme=scheme))
     sentences, tags = entities(15, scheme, seed=1)
     assert (model.tag_scheme, model.predict(sentences)) == (scheme, tags)
-    assert model.evaluate(*TEST)["accuracy"] == 1
+    scores = model.evaluate(*TEST)
+    assert scores["accuracy"] == 1 and (scores["f1"] == 1) == (scheme != "IO")
+
+
+@pytest.mark.parametrize("loss", ["sentence", "hinge"])
+def test_a_file_without_sentence_breaks_is_learnt(loss):
+    words, tags = ([[item for row in rows for item in row]] for rows in entities(400))
+    model = small(loss=loss, batch_size=1, epochs=3).fit(words, tags)
+    assert model.score(words, tags) == 1
 
 
 @pytest.mark.parametrize("loss", LOSSES)
