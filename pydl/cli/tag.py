@@ -1,16 +1,13 @@
 """`pydl tag train|predict|evaluate`."""
 
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 import pydl
-from pydl._files import atomic_write
 from pydl.cli import options
-from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_table
+from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_lines, write_table
 
 app = Typer(help="Tag parts of speech and named entities.", rich_markup_mode=None)
 
@@ -113,9 +110,7 @@ def predict(
     if entities:
         write_table(output, ["text", "type", "start", "end"], document.entities())
     else:
-        lines = document.tagged_lines(offsets)
-        with nullcontext(sys.stdout.buffer) if output == STANDARD_STREAM else atomic_write(output) as file:
-            file.write("".join(f"{line}\n" for line in lines).encode())
+        write_lines(output, document.tagged_lines(offsets))
 
 
 @app.command()

@@ -34,7 +34,7 @@ class Run(NamedTuple):
     batch_size: int
 
 
-_USUAL_RUNS = {"features": Run(8, 0.3, 64), "window": Run(10, 5e-3, 64), "lstm": Run(10, 8e-3, 64)}
+_USUAL_RUNS = {"features": Run(6, 0.3, 64), "window": Run(10, 5e-3, 64), "lstm": Run(10, 8e-3, 64)}
 
 
 def usual_run(design: Design, sentences: int, further: bool) -> Run:
