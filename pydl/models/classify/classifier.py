@@ -29,6 +29,7 @@ from pydl.models.classify.scoring import Scorer, choose
 from pydl.models.classify.tasks import BagTask, Encoded, SequenceTask
 from pydl.models.fused import FusedTrainer
 from pydl.models.neural import NeuralModel, RunOptions
+from pydl.models.pretrained import check_embeddings, load_embeddings
 from pydl.text import Block, Vocabulary, as_tokenizer
 from pydl.text.corpus import as_rows, check_rows, is_frame, is_path
 from pydl.text.features import BUCKETS, check_ngrams
@@ -117,9 +118,7 @@ class TextClassifier(NeuralModel):
             raise ValueError(
                 f"class_weight must be 'balanced' or a dict of labels and weights, got {self.class_weight!r}"
             )
-        if not (self.embeddings is None or is_path(self.embeddings) or hasattr(self.embeddings, "vectors")):
-            kind = type(self.embeddings).__name__
-            raise TypeError(f"embeddings must be Embeddings, such as a model's .embeddings, or their file; got {kind}")
+        check_embeddings(self.embeddings)
 
     @property
     def classes(self) -> list[Label]:
@@ -235,8 +234,6 @@ class TextClassifier(NeuralModel):
         return examples, read_examples(valid[0], valid[1], Layout(separator=layout.separator), self.multilabel)
 
     def _design(self, pretrained_dim: int | None) -> Design:
-        if pretrained_dim is not None and self.dim not in (None, pretrained_dim):
-            raise ValueError(f"dim is {self.dim}, but the embeddings have {pretrained_dim} values a word")
         usual = usual_sizes(self.encoder, len(self._classes.labels))
         usual["dim"] = pretrained_dim or usual["dim"]
         sizes = {
@@ -253,7 +250,7 @@ class TextClassifier(NeuralModel):
 
     def _start(self, texts: list[Any], seed: int) -> Block:
         """Set up an untrained network for the texts, and return their rows."""
-        table = pydl.models.Embeddings.load(self.embeddings) if is_path(self.embeddings) else self.embeddings
+        table = load_embeddings(self.embeddings, self.dim)
         design = self._design(None if table is None else table.dim)
         lexicon, vectors = (Lexicon(design), None) if table is None else pretrained(design, table)
         self._lexicon, source, rows = lexicon.grown(texts, self.min_count or 1)

@@ -14,6 +14,7 @@ from pydl.metrics.schemes import PLAIN, PREFIXES, entity_spans, find_scheme
 from pydl.models.base import plain
 from pydl.models.checks import check_choice, check_integer, check_number
 from pydl.models.neural import NeuralModel, RunOptions
+from pydl.models.pretrained import check_embeddings, load_embeddings
 from pydl.models.tagging.data import Examples, Layout, as_sentences, read_examples, retokenized
 from pydl.models.tagging.design import ENCODERS, LOSSES, USUAL_SIZES, Design, usual_run
 from pydl.models.tagging.lexicon import Encoded, Lexicon, pretrained
@@ -122,9 +123,7 @@ class Tagger(NeuralModel):
             )
         if not (self.features is None or callable(self.features)):
             raise TypeError(f"features must be a function of (tokens, position), got {self.features!r:.80}")
-        if not (self.embeddings is None or is_path(self.embeddings) or hasattr(self.embeddings, "vectors")):
-            kind = type(self.embeddings).__name__
-            raise TypeError(f"embeddings must be Embeddings, such as a model's .embeddings, or their file; got {kind}")
+        check_embeddings(self.embeddings)
 
     @property
     def classes(self) -> list[Label]:
@@ -230,12 +229,9 @@ class Tagger(NeuralModel):
         usual = USUAL_SIZES[self.encoder]
         sizes = {name: usual[name] if getattr(self, name) is None else plain(getattr(self, name)) for name in usual}
         design = Design(self.encoder, self.loss, **sizes)
-        if self.embeddings is None:
+        if (table := load_embeddings(self.embeddings, self.dim)) is None:
             self._lexicon = Lexicon(design)
             return tagset, {}
-        table = pydl.models.Embeddings.load(self.embeddings) if is_path(self.embeddings) else self.embeddings
-        if self.dim not in (None, table.dim):
-            raise ValueError(f"dim is {self.dim}, but the embeddings have {table.dim} values a word")
         self._lexicon, vectors = pretrained(design._replace(dim=table.dim), table)
         return tagset, {"encoder.pretrained": pydl.from_numpy(vectors)}
 
