@@ -8,7 +8,7 @@ LOSSES = ("sentence", "word", "hinge")
 USUAL_SIZES: dict[str, dict[str, Any]] = {
     "features": {"dropout": 0.2, "window": 5},
     "window": {"dropout": 0.3, "window": 5, "dim": 50, "hidden": 200, "layers": 1},
-    "lstm": {"dropout": 0.4, "dim": 64, "hidden": 128, "layers": 1},
+    "lstm": {"dropout": 0.4, "dim": 48, "hidden": 96, "layers": 1},
 }
 _FEWEST_STEPS = 300
 _MOST_EPOCHS = 100
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     batch_size: int
 
 
-_USUAL_RUNS = {"features": Run(6, 0.3, 64), "window": Run(10, 5e-3, 64), "lstm": Run(10, 8e-3, 64)}
+_USUAL_RUNS = {"features": Run(6, 0.3, 64), "window": Run(10, 5e-3, 64), "lstm": Run(10, 1.2e-2, 64)}
 
 
 def usual_run(design: Design, sentences: int, further: bool) -> Run:

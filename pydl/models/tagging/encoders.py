@@ -18,7 +18,7 @@ from pydl.text import Block
 
 _ATTRIBUTE_DIM = 16
 _LETTER_DIM = 16
-_LETTER_FILTERS = 64
+_LETTER_FILTERS = 96
 _WORD_INIT = 0.1
 
 # Turns some of the ids (tokens, columns) into that of the unknown row.
