@@ -209,7 +209,7 @@ class Word2Vec(NeuralModel):
         known = self._vocabulary if further else Vocabulary()
         old = known.ids(seen) >= 0
         room = None if self.max_vocab is None else max(0, self.max_vocab - len(known))
-        new = seen.take(np.flatnonzero(~old)).prune(self.min_count, room)
+        new = seen.take(np.flatnonzero(~old & (seen.counts >= self.min_count))).prune(max_size=room)
         self._vocabulary = known.merged(seen.take(np.flatnonzero(old))).merged(new)
         if len(self._vocabulary) < 2:
             raise ValueError(
@@ -222,10 +222,10 @@ class Word2Vec(NeuralModel):
         """A new network, so that a failed run leaves the old one whole."""
         old = self._network if further else None
         added = len(self._vocabulary) - (old.input.num_embeddings if old else 0)
-        with seeded(seed, Stream.WEIGHTS, len(self.history)):
+        with seeded(seed, Stream.WEIGHTS, len(self.history), self.device):
             # Outputs that start at zero, as is usual, give clearly worse analogies.
             inputs, outputs = (
-                pydl.empty(added, self.dim, dtype=pydl.float32).uniform_(-bound, bound).to(self.device)
+                pydl.empty(added, self.dim, dtype=pydl.float32, device=self.device).uniform_(-bound, bound)
                 for bound in (1 / self.dim, 2 / self.dim**0.5)
             )
             if old:

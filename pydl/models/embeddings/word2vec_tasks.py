@@ -180,5 +180,6 @@ class SoftmaxTask(WordTask):
         )
 
     def descend(self, batch: Batch, first_lr: float, last_lr: float) -> Tensor:
-        arguments = (*self.tables, *batch.tensors, self._rates, False, self._at_once)
-        return _C._train_bags(*arguments, first_lr, last_lr)
+        (inputs, outputs), (ids, offsets, labels, label_offsets, order) = self.tables, batch.tensors
+        steps = self._rates, False, self._at_once, first_lr, last_lr
+        return _C._train_bags(inputs, outputs, ids, offsets, labels, label_offsets, order, *steps)

@@ -65,7 +65,7 @@ def hold_out(
     counts = np.zeros(words, np.int64)
     for ids in whole.blocks(_IN_MEMORY // 4):
         cut = np.insert(ids, _cuts(ids), -1)
-        sentences = np.cumsum(cut < 0) - (cut < 0)
+        sentences = np.append(0, np.cumsum(cut[:-1] < 0))
         held = (rng.permutation(sentences[-1] + 1) + rng.random() < fraction * (sentences[-1] + 1))[sentences]
         train.append(cut[~held])
         valid.append(cut[held])

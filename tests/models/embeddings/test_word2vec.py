@@ -176,6 +176,15 @@ def test_the_start_and_the_loss_do_not_depend_on_the_threads():
     assert purity(runs[4][1]) == 1
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["skipgram", "cbow"])
+def test_one_worker_trains_alike_on_both_devices(mode):
+    cpu, gpu = (small(mode=mode, device=device).fit(sentences(20)) for device in ("cpu", "cuda"))
+    # The devices differ only in the order of the steps of a word that is twice in a window.
+    np.testing.assert_allclose(gpu.embeddings.vectors, cpu.embeddings.vectors, atol=0.02)
+    assert gpu.history[-1]["loss"] == pytest.approx(cpu.history[-1]["loss"], rel=0.01)
+
+
 def test_the_loss_is_a_mean_over_all_blocks(monkeypatch):
     monkeypatch.setattr(word2vec_tasks, "_LONGEST_BLOCK", 1024)
     model = small(loss="softmax", lr=0).fit(sentences(700))
