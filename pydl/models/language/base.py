@@ -101,8 +101,8 @@ class LanguageModel(ABC):
         return tokens
 
     def _score_one(self, sentence: str) -> float:
-        ids = self.vocabulary.ids([*self._tokens(sentence), "</s>"], unknown=UNKNOWN)
-        return float(self._log10(Block(ids, np.array([0, len(ids)])), False).sum(dtype=np.float64))
+        """A lone sentence's score, for which a model may have a quicker way."""
+        return float(self.score([sentence])[0])
 
     @overload
     def score(self, sentences: str) -> float: ...

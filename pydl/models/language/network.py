@@ -13,6 +13,8 @@ from pydl.text import Block
 CELLS = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
 _EMBEDDING_BOUND = 0.1
+# Rows of the size that suits the output layer are a faint input, above all for the second layer.
+INPUT_SCALE = 3
 # Running text is cut at sentence ends into passages of about this many tokens, which are read side by side.
 _PASSAGE = 4096
 _MOST_SEQUENCES = 256
@@ -53,7 +55,8 @@ class RecurrentNetwork(nn.Module):
     def features(self, ids: Tensor, state: Sequence[Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The input (steps, batch, hidden) of the output layer, and the next state."""
         paired = self.rnn.mode == "LSTM"
-        y, after = self.rnn(self.dropout(self.embedding(ids)), state if paired or state is None else state[0])
+        x = self.dropout(self.embedding(ids) * INPUT_SCALE)
+        y, after = self.rnn(x, state if paired or state is None else state[0])
         return self.dropout(y), after if paired else (after,)
 
     def forward(self, ids: Tensor, state: Sequence[Tensor] | None = None) -> tuple[Tensor, tuple[Tensor, ...]]:
@@ -63,6 +66,15 @@ class RecurrentNetwork(nn.Module):
     def loss(self, features: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
         """The cross-entropy of the output layer, whose logits are never all stored."""
         return F.linear_cross_entropy(features, self.output.weight, self.output.bias, targets, reduction=reduction)
+
+
+def sentence_loss(network: RecurrentNetwork, ids: np.ndarray) -> float:
+    """The sum of `token_losses` of one sentence, with one copy to the device and one back."""
+    ids_there = pydl.from_numpy(np.append(END, ids)).to(network.device).unsqueeze(1)
+    if network.training:
+        network.eval()
+    with pydl.no_grad():
+        return float(network.loss(network.features(ids_there[:-1])[0], ids_there[1:], "sum"))
 
 
 def token_losses(network: RecurrentNetwork, text: Block, running: bool) -> np.ndarray:

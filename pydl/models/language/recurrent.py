@@ -7,26 +7,13 @@ import numpy as np
 
 import pydl
 from pydl.models.checks import check_choice, check_integer, check_number
-from pydl.models.language.base import END
-from pydl.models.language.network import CELLS, RecurrentNetwork, token_losses
+from pydl.models.language.base import END, UNKNOWN
+from pydl.models.language.network import CELLS, RecurrentNetwork, sentence_loss, token_losses
+from pydl.models.language.recipe import choose_recipe
 from pydl.models.language.task import LanguageTask
 from pydl.models.language.trained import TrainedLM
 from pydl.models.neural import NeuralModel, RunOptions
 from pydl.text import Block
-
-# By default a run reads about this many tokens, within these numbers of epochs.
-_TOKENS_PER_RUN = 11_000_000
-_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
-# A text of a few lines gets more, for the sake of this many steps.
-_FEWEST_STEPS, _MOST_TINY_EPOCHS = 300, 100
-# A small text gets small batches, and so about this many steps in an epoch.
-_STEPS_PER_EPOCH, _LARGEST_BATCH = 100, 64
-_LR = 3e-3
-_FURTHER_DIVISOR = 4
-
-
-def _within(value: int, least: int, most: int) -> int:
-    return min(max(value, least), most)
 
 
 class RecurrentLM(TrainedLM, NeuralModel):
@@ -143,11 +130,11 @@ class RecurrentLM(TrainedLM, NeuralModel):
         further: bool,
     ) -> Self:
         with self._fitting(run, further=further) as seed:
-            known = len(self._vocabulary) if further else 0
+            known, earlier = (len(self._vocabulary), int(self._vocabulary.counts.sum())) if further else (0, 0)
             train, held = self._learn_words(data, valid, column, encoding, seed, further)
             if len(self._vocabulary) > known:
                 self._grow(known, train.ids, seed)
-            self._train(self._task(train.ids, held, epochs, further), seed, validated=held is not None, **run)
+            self._train(self._task(train.ids, held, epochs, earlier), seed, validated=held is not None, **run)
         return self
 
     def _build(self) -> RecurrentNetwork:
@@ -165,28 +152,26 @@ class RecurrentLM(TrainedLM, NeuralModel):
         for name, tensor in learnt.items():
             weights[name][: len(tensor)].copy_(tensor)
 
-    def _task(self, train: np.ndarray, valid: Block | None, epochs: int | None, further: bool) -> LanguageTask:
-        count, divisor = len(train), _FURTHER_DIVISOR if further else 1
-        bptt = int(min(self.bptt, count))
-        windows = count // bptt
-        batch_size = int(min(self.batch_size or _within(windows // _STEPS_PER_EPOCH, 1, _LARGEST_BATCH), windows))
-        usual_epochs = max(
-            _within(round(_TOKENS_PER_RUN / count), _FEWEST_EPOCHS, _MOST_EPOCHS),
-            min(_FEWEST_STEPS * batch_size // windows, _MOST_TINY_EPOCHS),
-        )
-        self._network.set_dropout(0.3 if self.dropout is None else float(self.dropout))
+    def _task(self, train: np.ndarray, valid: Block | None, epochs: int | None, earlier: int) -> LanguageTask:
+        bptt = int(min(self.bptt, len(train)))
+        usual = choose_recipe(self._network, len(train), earlier, bptt, self.batch_size)
+        self._network.set_dropout(usual.dropout if self.dropout is None else float(self.dropout))
         return LanguageTask(
             network=self._network,
             train=train,
             valid=valid,
             words=self._vocabulary.words,
-            epochs=int(epochs or self.epochs or max(usual_epochs // divisor, 1)),
-            batch_size=batch_size,
+            epochs=int(epochs or self.epochs or usual.epochs),
+            batch_size=usual.batch_size,
             bptt=bptt,
-            lr=_LR / divisor if self.lr is None else float(self.lr),
-            weight_decay=0.2 if self.weight_decay is None else float(self.weight_decay),
+            lr=usual.lr if self.lr is None else float(self.lr),
+            weight_decay=usual.weight_decay if self.weight_decay is None else float(self.weight_decay),
             clip=None if self.clip is None else float(self.clip),
         )
+
+    def _score_one(self, sentence: str) -> float:
+        ids = self.vocabulary.ids([*self._tokens(sentence), "</s>"], unknown=UNKNOWN)
+        return sentence_loss(self._network, ids) / -math.log(10)
 
     def _log10(self, text: Block, running: bool) -> np.ndarray:
         return token_losses(self._network, text, running) / -math.log(10)

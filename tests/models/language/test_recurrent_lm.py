@@ -37,7 +37,7 @@ class Twin(torch.nn.Module):
         self.vocabulary = model.vocabulary
 
     def forward(self, ids, state=None):
-        y, state = self.rnn(self.embedding(ids), state)
+        y, state = self.rnn(3 * self.embedding(ids), state)
         return self.output(y).log_softmax(-1), state
 
     def log10(self, tokens):
