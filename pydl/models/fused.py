@@ -11,7 +11,7 @@ from pydl.models.base import Record
 from pydl.models.training import Batch, Task, Trainer
 
 # Limits on the texts under way, times the rate. Measured on noisy synthetic texts and on five public sets: up to these
-# they train as if one by one, and from two to five times as many they diverge.
+# they train about as if one by one, and the most fragile diverge at two or three times as many.
 _MOST_OVERLAP = 0.07
 _MOST_SOFTMAX, _MOST_ONE_VS_ALL = 48, 24
 

@@ -17,6 +17,7 @@ from pydl.models.fused import FusedTrainer
 from pydl.models.neural import NeuralModel, RunOptions
 from pydl.models.seeding import Stream, seeded
 from pydl.text import Corpus, Vocabulary, as_tokenizer
+from pydl.text.corpus import is_frame, is_path
 
 _LIMITS = {"dim": 100_000, "window": 10_000, "negative": 10_000}
 
@@ -128,7 +129,7 @@ class Word2Vec(NeuralModel):
 
         valid: another corpus, or a share of this one to hold out. The epoch with the lowest loss on it is kept.
         """
-        return self._fit(corpus, valid, column, encoding, run, further=False)
+        return self._fit(corpus, valid, column, encoding, self.epochs, run, further=False)
 
     def partial_fit(
         self,
@@ -137,13 +138,23 @@ class Word2Vec(NeuralModel):
         *,
         column: str | None = None,
         encoding: str | None = None,
+        epochs: int | None = None,
         **run: Unpack[RunOptions],
     ) -> Self:
-        """Train for `epochs` more on this text. New words that reach `min_count` in it are added after the old ones."""
-        return self._fit(corpus, valid, column, encoding, run, further=self._fitted)
+        """Train further, for `epochs` if given. New words that reach `min_count` in this text are added."""
+        check_integer("epochs", epochs)
+        return self._fit(corpus, valid, column, encoding, epochs or self.epochs, run, further=self._fitted)
 
     def _fit(
-        self, corpus: Any, valid: Any, column: str | None, encoding: str | None, run: RunOptions, *, further: bool
+        self,
+        corpus: Any,
+        valid: Any,
+        column: str | None,
+        encoding: str | None,
+        epochs: int,
+        run: RunOptions,
+        *,
+        further: bool,
     ) -> Self:
         if further and self.dim != (trained := self._network.input.embedding_dim):
             raise ValueError(f"the model has vectors of {trained} values, so it cannot go on with dim={self.dim}")
@@ -153,8 +164,13 @@ class Word2Vec(NeuralModel):
                 return files.enter_context(closing(Spool()))
 
             def read(data: Any) -> tuple[Spool, Vocabulary]:
-                spool = new_spool()
-                return spool, spool_corpus(Corpus(data, self.tokenizer, column=column, encoding=encoding), spool)
+                # Beside a table, the validation data may be a list.
+                listed, spool = data is not corpus and not is_path(data), new_spool()
+                layout = {
+                    "column": None if listed and not is_frame(data) else column,
+                    "encoding": None if listed else encoding,
+                }
+                return spool, spool_corpus(Corpus(data, self.tokenizer, **layout), spool)
 
             (train, seen), held = self._parts(corpus, valid, seed, read, new_spool)
             fresh = self._learn_words(seen, further)
@@ -171,7 +187,7 @@ class Word2Vec(NeuralModel):
                 window=int(self.window),
                 negative=self._negatives,
                 sample=float(self.sample or 0),
-                epochs=int(self.epochs),
+                epochs=int(epochs),
                 lr=self._usual_lr() if self.lr is None else float(self.lr),
             )
             with task.padded():

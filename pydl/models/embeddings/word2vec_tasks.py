@@ -67,7 +67,8 @@ class WordTask(FusedTask):
         self.chances = keep_chances(self.counts, self.sample)
         kept = self.fresh * self.chances + 1e-9
         self.shares = kept / kept.sum()
-        work = self.network.input.embedding_dim * self.scores_per_word()
+        # A GPU's warp takes as long for short rows as for ones of 128 values, and a small vocabulary gets few warps.
+        work = max(128, self.network.input.embedding_dim) * self.scores_per_word() * max(1, 512 // len(self.counts))
         self.longest = max(_SHORTEST_BLOCK, min(self.longest_block(), _BLOCK_WORK // work))
         self.steps_per_epoch = self.train.spool.parts(self.longest)
         for name, text in (("corpus", self.train), ("validation data", self.valid)):

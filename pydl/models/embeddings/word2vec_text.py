@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Spool:
 
     def close(self) -> None:
         """Delete the file."""
-        self._file.close()
+        with suppress(OSError):  # A write that failed would fail again.
+            self._file.close()
 
     def append(self, ids: np.ndarray) -> None:
         """Add int32 ids."""

@@ -1,4 +1,6 @@
 import gzip
+import pickle
+import resource
 import signal
 import threading
 import tracemalloc
@@ -124,6 +126,8 @@ def test_every_form_of_a_corpus_trains_the_same(tmp_path):
     for data in (lines, iter(corpus), tmp_path / "a.txt", str(tmp_path / "a.txt.gz")):
         assert_same(small().fit(data), expected)
     assert_same(small().fit(tmp_path / "a.csv", column="body", encoding="utf-16"), expected)
+    validated = small(epochs=1).fit(tmp_path / "a.csv", lines[:3], column="body", encoding="utf-16")
+    assert validated.history[0]["valid_loss"] > 0
     assert_same(small(tokenizer=Tokenizer(lowercase=True)).fit([line.upper() for line in lines]), expected)
     assert not np.array_equal(small(seed=1).fit(corpus).embeddings.vectors, expected.embeddings.vectors)
 
@@ -209,6 +213,17 @@ def test_memory_does_not_follow_the_corpus(tmp_path, monkeypatch):
     assert peak(12_000) < 1.2 * peak(4000)
 
 
+def test_no_room_for_the_ids_names_the_remedy(monkeypatch):
+    monkeypatch.setattr(word2vec_text, "_IN_MEMORY", 100)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"cannot keep the corpus's ids .* TMPDIR"):
+            small().fit(sentences())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_partial_fit_adds_words_and_leaves_absent_ones_alone(tmp_path, device):
     first = small(lr=0.1, device=device).fit(sentences(80, "ab"))
     first.save(tmp_path / "model.safetensors")
@@ -233,6 +248,8 @@ def test_a_saved_model_trains_on_as_the_original(tmp_path):
     more = sentences(20, "AC")
     assert_same(Word2Vec.load(tmp_path / "model.safetensors").partial_fit(more), model.partial_fit(more))
     assert len(model.embeddings) == 14
+    assert len(model.partial_fit(more, epochs=1).history) == 5
+    assert_same(pickle.loads(pickle.dumps(model)), model)
     with pytest.raises(ValueError, match=r"cannot load .* shape"):
         Word2Vec.load(tmp_path / "model.safetensors", dim=5)
     with pytest.raises(ValueError, match="cannot go on with dim=5"):
