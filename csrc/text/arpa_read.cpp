@@ -38,6 +38,9 @@ class Lines {
     return true;
   }
 
+  // Where the text that holds the line ends.
+  const char* limit() const { return rest_.data() + rest_.size(); }
+
   // The line without its spaces, in lower case.
   std::string keyword() const {
     std::string joined;
@@ -191,7 +194,7 @@ class Reader {
   }
 
   int32_t id_of(std::string_view word) const {
-    const int32_t id = word == unknown_ ? NGramModel::kUnknown : file_.words.find(Key(word));
+    const int32_t id = word == unknown_ ? NGramModel::kUnknown : file_.words.find(Key(word, lines_.limit()));
     if (id == WordTable::kMissing) lines_.refuse("a word is not among the 1-grams");
     return id;
   }

@@ -53,6 +53,7 @@ class TrainedLM(LanguageModel, Model):
             if design[name] != self._design[name]:
                 raise ValueError(f"the model was trained with {name}={self._design[name]!r}; only fit can change that")
         self._design, self._fitted = design, True
+        vars(self).pop("_rng", None)  # so that the samples of a model follow from its seed alone
 
         counter = WordCounter()
         text = self._corpus(data, column, encoding).encode(counter, end=-1)
