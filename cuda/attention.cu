@@ -1,298 +1,332 @@
-// Dot-product attention, a square tile of scores at a time, on the warp products of the matrix kernel.
+// Dot-product attention on tensor cores, with the scores in registers, for depths up to 128.
 //
-// Forward, a block keeps a tile of queries and walks over the keys. Backward, it keeps a tile of keys and walks over
-// the queries. Either way it has registers for kSide columns of one result, and computes the scores for itself. The
-// blocks that make the keys' gradient also add to the queries', atomically.
-#include "cuda/attention_tile.cuh"
-#include "cuda/threads.cuh"
-#include "kernels/attention.h"
+// Forward, blocks own queries and walk over the keys. Backward, some do the same for the queries' gradient, while
+// others own keys and walk over the queries. Both make the scores again, and so no sum is shared between blocks.
+#include "cuda/attention_walk.cuh"
+#include "cuda/divisor.cuh"
+#include "cuda/fast_exp.cuh"
 
 namespace pydl::cuda {
 namespace attention {
 namespace {
 
-// Between products, four neighbouring lanes share a row of the scores, in quads of four keys.
-constexpr int kRowLanes = 4, kQuads = kSide / 4 / kRowLanes, kPasses = kSide * kRowLanes / kBlockThreads;
-using Quad = Pack<4>;
-
-__device__ __forceinline__ int own_row(int pass) { return threadIdx.x / kRowLanes + pass * (kSide / kPasses); }
-__device__ __forceinline__ int own_column(int quad) { return (quad * kRowLanes + threadIdx.x % kRowLanes) * 4; }
-
-__device__ __forceinline__ float row_sum(float x) {
-  x += exchange(x, 1);
-  return x + exchange(x, 2);
-}
-__device__ __forceinline__ float row_max(float x) {
-  x = fmaxf(x, exchange(x, 1));
-  return fmaxf(x, exchange(x, 2));
-}
-
-// The queries of one head, and what they attend to.
-struct Head {
-  const AttentionInput& in;
-  int batch, head;
-
-  __device__ __forceinline__ Rows by_query(const Heads& array, int64_t width) const {
-    return {array.at<float>(batch, head), array.row_stride, static_cast<int>(in.queries), static_cast<int>(width)};
-  }
-  __device__ __forceinline__ Rows by_key(const Heads& array, int64_t width) const {
-    return {array.at<float>(batch, head / static_cast<int>(in.group)), array.row_stride, static_cast<int>(in.keys),
-            static_cast<int>(width)};
-  }
-  __device__ __forceinline__ int64_t row_index(int query) const {
-    return (batch * in.heads + head) * in.queries + query;
-  }
-  __device__ __forceinline__ int64_t normaliser_offset(int query) const { return 2 * row_index(0) + query; }
-
-  // The scores of a query and the four keys from `key`, given their dot products.
-  __device__ __forceinline__ Quad scores(Quad dots, int query, int key) const {
-    const int seen = query < in.queries ? static_cast<int>(in.keys_seen(query + 1)) - key : 0;
-    Quad terms = Quad::all(0);
-    if (in.mask.data) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (i >= seen) continue;
-        if (in.boolean)
-          terms[i] = in.mask.at<uint8_t>(batch, head, query)[key + i] ? 0 : -INFINITY;
-        else
-          terms[i] = in.mask.at<float>(batch, head, query)[key + i];
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      dots[i] =
-          i < seen && terms[i] != -INFINITY ? __fmaf_rn(dots[i], static_cast<float>(in.scale), terms[i]) : -INFINITY;
-    return dots;
-  }
-
-  // Their weights after dropout.
-  __device__ __forceinline__ Quad dropped(Quad weights, int query, int key) const {
-    if (!in.ticket) return weights;
-    const uint64_t counter = in.ticket->offset + in.counter(batch, head, query, key / 4);
-    uint32_t words[4] = {static_cast<uint32_t>(counter), static_cast<uint32_t>(counter >> 32), 0, 0};
-    formula::philox(words, in.ticket->seed);
-    const auto p = static_cast<float>(in.dropout), scale = __frcp_rn(static_cast<float>(1 - in.dropout));
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const float unit = static_cast<float>(words[i] >> formula::kUnitShift) * static_cast<float>(formula::kUnitScale);
-      weights[i] = formula::dropout(weights[i], unit, p, scale);
-    }
-    return weights;
-  }
+// Rows are padded to kDepth, a tile has kRows of them, and sums are made kPiece columns at a time. On sm_90a,
+// a multiprocessor has the registers for kWarps.
+template <int kDepth_, int kRows_, int kPiece_, int kWarps>
+struct Shape {
+  static constexpr int kDepth = kDepth_, kRows = kRows_, kPiece = kPiece_;
+  static constexpr int kThreads = (ptx::together::kAvailable ? kWarps : 2 * kTeamWarps) * kWarpSize;
+  using Own = OwnRows<kDepth>;
+  using Passing = Tiles<kDepth, kRows>;
 };
 
-// The dot products of the rows from `query` of one array with those from `key` of another.
-template <Method kMethod>
-__device__ __forceinline__ Product<kMethod, Plain, Plain> dot_products(Buffer& a, const Rows& queries, int query,
-                                                                       Buffer& b, const Rows& keys, int key) {
-  Product<kMethod, Plain, Plain> dots;
-#pragma unroll 1
-  for (int column = 0; column < queries.width; column += kSide) {
-    a.want(queries, query, column);
-    b.want(keys, key, column);
-    await_tiles();
-    dots.add(a.tile, b.tile, queries.count - query, keys.count - key, queries.width - column);
-    __syncthreads();  // the buffers may be filled again
-  }
-  return dots;
-}
+struct Plan {
+  // Heads run in waves, whose arrays stay in the cache. A wave's longest walks under a causal mask go first.
+  Divisor wave_blocks, wave_heads, heads, group;
+  int all_heads, query_blocks;  // the second for each head
+  bool vectors, mask_vectors;
+};
 
-// Which tile of which head a block has, and which columns of the results.
+template <class Contract>
+struct Job {
+  Contract contract;
+  Plan plan;
+  const float* means;  // backward
+};
+
 struct Place {
-  int tile, unit, column;
+  int unit, rank;  // the head among those of all batches, and which block of its rows
 
-  __device__ __forceinline__ Place(int units, int chunks)
-      : tile(blockIdx.x / chunks / units), unit(blockIdx.x / chunks % units), column(blockIdx.x % chunks * kSide) {}
+  __device__ __forceinline__ Place(const Plan& plan, int index) {
+    const int wave = plan.wave_blocks.divide(index), rest = index - wave * plan.wave_blocks.value;
+    rank = plan.wave_heads.divide(rest);
+    unit = rest + (wave - rank) * static_cast<int>(plan.wave_heads.value);
+  }
+
+  __device__ __forceinline__ Head head(const AttentionInput& in, const Plan& plan) const {
+    const int batch = plan.heads.divide(unit), head = unit - batch * plan.heads.value;
+    return {in, batch, head, plan.group.divide(head)};
+  }
 };
 
-constexpr size_t kForwardShared = (3 * kTileSize + kSide) * sizeof(float);
+__device__ __forceinline__ int block_rows() { return blockDim.x / kWarpSize * kStripRows; }
 
-template <Method kMethod>
-__global__ void __launch_bounds__(kBlockThreads, 2)
-    forward_kernel(const __grid_constant__ Attention a, int units, int chunks) {
+template <class S, bool kPrecise>
+__global__ void __launch_bounds__(S::kThreads, 1)
+    forward_kernel(const __grid_constant__ Awaited<Job<Attention>> given) {
+  const Job<Attention>& job = given.get();
+  const Attention& a = job.contract;
+  const Plan& plan = job.plan;
+  using Passing = typename S::Passing;
   const AttentionInput& in = a.input;
-  const Place place(units, chunks);
-  const Head head{in, place.unit / static_cast<int>(in.heads), place.unit % static_cast<int>(in.heads)};
-  // Under a causal mask the last queries take longest, so they go first.
-  const int first = (static_cast<int>(ceil_div(in.queries, kSide)) - 1 - place.tile) * kSide;
-  const int rows = static_cast<int>(lesser(kSide, in.queries - first));
-  const int columns = static_cast<int>(in.value_depth) - place.column;
-  const int seen = static_cast<int>(in.keys_seen(first + rows));
+  const Place place(plan, blockIdx.x);
+  if (place.unit >= plan.all_heads) return;
+  const Head head = place.head(in, plan);
+  const int warp = warp_index(), first = (plan.query_blocks - 1 - place.rank) * block_rows();
+  const int row = first + warp * kStripRows + lane_row();
+  const int seen = static_cast<int>(in.keys_seen(lesser(first + block_rows(), in.queries)));
 
-  float* const shared = dynamic_shared<float>();
-  Buffer queries(shared), others(shared + kTileSize);
-  float *const weights = shared + 2 * kTileSize, *const factors = shared + 3 * kTileSize;
-  using Mix = Product<kMethod, Plain, Transposed>;
-  float sums[Mix::kSums] = {}, peaks[kPasses] = {-INFINITY, -INFINITY}, totals[kPasses] = {};
+  typename S::Own queries{dynamic_shared<uint32_t>(), {}};
+  uint32_t* const stages = queries.words + block_rows() * S::kDepth;
+  const auto fetch = [&](const Passing& tiles, int key) {
+    tiles.fetch(head.by_key(in.key, in.depth), head.by_key(in.value, in.value_depth), warp, key, plan.vectors);
+  };
+  queries.fetch(head.by_query(in.query, in.depth), warp, row, plan.vectors);
+  fetch({stages}, 0);
+  Passing{stages}.template split<kPrecise>(warp);
+  queries.template split<kPrecise>(warp);
+  const auto scale = static_cast<float>(in.scale);
+  const float factors[2] = {queries.down[0] * scale, queries.down[1] * scale};
 
-  for (int key = 0; key < seen; key += kSide) {
-    others.forget();  // keys and values may start at one address and differ in stride
-    dot_products<kMethod>(queries, head.by_query(in.query, in.depth), first, others, head.by_key(in.key, in.depth), key)
-        .store(weights);
-    others.forget();
-    others.want(head.by_key(in.value, in.value_depth), key, place.column);
-    __syncthreads();  // the dot products are stored
+  Strip<S::kDepth> sums = {};
+  float peaks[2] = {-INFINITY, -INFINITY}, tops[2] = {}, totals[2] = {};
+#pragma unroll 1
+  for (int key = 0, stage = 0; key < seen; key += S::kRows, stage ^= 1) {
+    const Passing tiles{stages + stage * Passing::kWords}, next{stages + (stage ^ 1) * Passing::kWords};
+    const bool more = key + S::kRows < seen;
+    change_tiles();
+    Strip<S::kRows> scores;
+    start_dots<kPrecise, false, S::kDepth>(scores, queries.words, warp, tiles.tile(0));
+    if (more) fetch(next, key + S::kRows);
+    Meeting<false, S::kRows> meeting(head, row, key, plan.mask_vectors);
+    ptx::together::wait<0>(scores.values);
+    meeting.score(scores, factors, tiles.notes(Passing::kFirstDown));
+
+    float decays[2] = {peaks[0], peaks[1]};
+    scores.for_each([&](int r, int, float score) { peaks[r] = fmaxf(peaks[r], score); });
 #pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int row = own_row(pass);
-      Quad scores[kQuads];
-      float peak = peaks[pass];
-#pragma unroll
-      for (int q = 0; q < kQuads; ++q) {
-        scores[q] = head.scores(Quad::load(weights, tile_offset(row, own_column(q))), first + row, key + own_column(q));
-        for (const float score : scores[q].values) peak = fmaxf(peak, score);
-      }
-      peak = row_max(peak);
-      const float top = peak == -INFINITY ? 0 : peak, decay = expf(peaks[pass] - top);
-      peaks[pass] = peak, totals[pass] *= decay;
-      if (threadIdx.x % kRowLanes == 0) factors[row] = decay;
-#pragma unroll
-      for (int q = 0; q < kQuads; ++q) {
-        for (float& score : scores[q].values) totals[pass] += score = expf(score - top);
-        head.dropped(scores[q], first + row, key + own_column(q)).store(weights, tile_offset(row, own_column(q)));
-      }
+    for (int r = 0; r < 2; ++r) {
+      peaks[r] = row_max(peaks[r]);
+      tops[r] = peaks[r] == -INFINITY ? 0 : peaks[r];
+      totals[r] *= decays[r] = fast_exp(decays[r] - tops[r]);
     }
-    await_tiles();  // the weights, the factors and the values
-    Mix mix;
-    mix.add(weights, others.tile, rows, columns, seen - key);
-    mix.for_each([&](int n, int row, int, float sum) { sums[n] = sums[n] * factors[row] + sum; });
-    __syncthreads();  // all three may be overwritten
+    scores.for_each([&](int r, int, float& score) { totals[r] += score = fast_exp(score - tops[r]); });
+    meeting.drop(scores);
+    const Weights<kPrecise, S::kRows> weights(scores, tiles.notes(Passing::kSecondDown));
+    weights.template mix<S::kPiece>(sums, tiles.tile(1), in.value_depth,
+                                    [&] { sums.for_each([&](int r, int, float& sum) { sum *= decays[r]; }); });
+    if (more) next.template split<kPrecise>(warp);
   }
 
+  float* const normaliser = static_cast<float*>(a.normaliser) + head.normaliser_offset(row);
+  float shares[2];
 #pragma unroll
-  for (int pass = 0; pass < kPasses; ++pass) {
-    const int row = own_row(pass);
-    const float total = row_sum(totals[pass]), factor = total == 0 ? 0 : __frcp_rn(total);
-    if (threadIdx.x % kRowLanes) continue;
-    factors[row] = factor;
-    if (row >= rows || place.column) continue;
-    float* normaliser = static_cast<float*>(a.normaliser) + head.normaliser_offset(first + row);
-    normaliser[0] = peaks[pass] == -INFINITY ? 0 : peaks[pass];
-    normaliser[in.queries] = factor;
+  for (int r = 0; r < 2; ++r) {
+    const float total = row_sum(totals[r]), factor = total == 0 ? 0 : __frcp_rn(total);
+    shares[r] = factor * head.boost();
+    if (lane_column() == 0 && row + r < in.queries) normaliser[r] = tops[r], normaliser[in.queries + r] = factor;
   }
-  __syncthreads();  // the factors are stored
-  float* out = a.out.at<float>(head.batch, head.head, first) + place.column;
-  Mix().for_each([&](int n, int row, int column, float) {
-    if (row < rows && column < columns) out[row * a.out.row_stride + column] = sums[n] * factors[row];
-  });
+  sums.store(head.by_query(a.out, in.value_depth), row, shares, plan.vectors);
 }
 
 // means [batch, heads, queries] = the dot product of out and dout: the mean gradient of a query's weights.
-__global__ void __launch_bounds__(kThreads) means_kernel(const __grid_constant__ AttentionBackward a, float* means) {
-  const AttentionInput& in = a.input;
-  const int64_t index = thread_index() / kRowLanes, query = index % in.queries;
-  const int64_t head = index / in.queries % in.heads, batch = index / in.queries / in.heads;
-  const float *out = a.out.at<float>(batch, head, query), *dout = a.dout.at<float>(batch, head, query);
+struct Means {
+  Heads out, dout;
+  WideDivisor queries, heads;
+  int64_t rows, width;
+  float* means;
+};
+
+template <int kWidth>
+__global__ void __launch_bounds__(kThreads) means_kernel(const __grid_constant__ Awaited<Means> given) {
+  const Means& job = given.get();
+  const int64_t index = thread_index() / kRowLanes;
+  int64_t batch = index;
+  const int64_t query = job.queries.peel(batch), head = job.heads.peel(batch);
+  const float *out = job.out.at<float>(batch, head, query), *dout = job.dout.at<float>(batch, head, query);
+  const int64_t width = index < job.rows ? job.width : 0;
   float sum = 0;
-  for (int64_t i = threadIdx.x % kRowLanes; batch < in.batch && i < in.value_depth; i += kRowLanes)
-    sum += out[i] * dout[i];
-  sum = row_sum(sum);
-  if (batch < in.batch && threadIdx.x % kRowLanes == 0) means[index] = sum;
-}
-
-// Turns a tile of dot products into weights after dropout, which multiplies those that it takes by `lost`.
-__device__ __forceinline__ void make_weights(const Head& head, const float* normalisers, int first, int key, float lost,
-                                             float* tile) {
-#pragma unroll 1
-  for (int pass = 0; pass < kPasses; ++pass) {
-    const int row = own_row(pass), query = first + row;
-    const float* normaliser = normalisers + head.normaliser_offset(query);
-    const bool exists = query < head.in.queries;
-    const float top = exists ? normaliser[0] : 0, factor = exists ? normaliser[head.in.queries] : 0;
 #pragma unroll 2
-    for (int q = 0; q < kQuads; ++q) {
-      const int at = tile_offset(row, own_column(q));
-      Quad weights = head.scores(Quad::load(tile, at), query, key + own_column(q));
-      const Quad kept = head.dropped(Quad::all(1), query, key + own_column(q));
+  for (int64_t i = threadIdx.x % kRowLanes * kWidth; i < width; i += kRowLanes * kWidth) {
+    const auto x = Pack<kWidth>::load(out, i), y = Pack<kWidth>::load(dout, i);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) weights[i] = expf(weights[i] - top) * factor * (kept[i] == 0 ? lost : kept[i]);
-      weights.store(tile, at);
-    }
+    for (int j = 0; j < kWidth; ++j) sum += x[j] * y[j];
   }
+  sum = row_sum(sum);
+  if (width && lane_column() == 0) job.means[index] = sum;
 }
 
-// All that sm_75 has, so keys and values take turns in one tile, and the weights and their gradients in another.
-constexpr size_t kBackwardShared = 4 * kTileSize * sizeof(float);
-
-template <Method kMethod>
-__global__ void __launch_bounds__(kBlockThreads, 2)
-    backward_kernel(const __grid_constant__ AttentionBackward a, const float* means, int units, int chunks) {
+// The gradients of a block's queries or, with kByKey, of its keys and values. Either side has two arrays: query and
+// dout, or key and value.
+template <class S, bool kPrecise, bool kByKey>
+__device__ __forceinline__ void differentiate(const AttentionBackward& a, const float* means, const Plan& plan,
+                                              const Head& own_head, int first) {
+  using Passing = typename S::Passing;
   const AttentionInput& in = a.input;
-  const Place place(units, chunks);
-  const int group = static_cast<int>(in.group), key_heads = static_cast<int>(in.heads) / group;
-  const int batch = place.unit / key_heads, key_head = place.unit % key_heads, key = place.tile * kSide;
-  const int count = static_cast<int>(lesser(kSide, in.keys - key));
-  const int key_columns = static_cast<int>(round_up(in.depth, kSide));
-  const bool values = place.column >= key_columns;  // whose gradient this block makes
-  const int column = values ? place.column - key_columns : place.column;
-  const int columns = static_cast<int>(values ? in.value_depth : in.depth) - column;
-  const int first_query = static_cast<int>(greater(0, key - in.reach)) / kSide * kSide;
+  const int queries = static_cast<int>(in.queries), warp = warp_index(), row = first + warp * kStripRows + lane_row();
+  const auto rows_of = [&](const Head& head, bool keys, int array) {
+    const int64_t width = array ? in.value_depth : in.depth;
+    return keys ? head.by_key(array ? in.value : in.key, width) : head.by_query(array ? a.dout : in.query, width);
+  };
+  const auto note_of = [&](const Head& head, int note, int query) {
+    if (note == Passing::kMean) return means + head.row_index(query);
+    return static_cast<const float*>(a.normaliser) + head.normaliser_offset(query) + (note - Passing::kTop) * queries;
+  };
+  const auto head_at = [&](int h) { return Head{in, own_head.batch, kByKey ? h : own_head.head, own_head.key_head}; };
+  const auto fetch = [&](const Passing& tiles, const Head& head, int at) {
+    tiles.fetch(rows_of(head, !kByKey, 0), rows_of(head, !kByKey, 1), warp, at, plan.vectors);
+    if (!kByKey || threadIdx.x >= S::kRows) return;
+    const int query = at + threadIdx.x;
+#pragma unroll
+    for (int note = Passing::kTop; note < Passing::kNotes; ++note)
+      ptx::copy_async<float>(tiles.notes(note) + threadIdx.x, note_of(head, note, query), query < queries);
+  };
 
-  float* const shared = dynamic_shared<float>();
-  Buffer queries(shared), others(shared + kTileSize), douts(shared + 2 * kTileSize);
-  float* const work = shared + 3 * kTileSize;
-  Product<kMethod, Transposed, Transposed> sums;
+  // Keys walk over the queries of each head of their group.
+  const int begin = kByKey ? static_cast<int>(greater(0, first - in.reach)) & -4 : 0;
+  const int end = kByKey ? queries : static_cast<int>(in.keys_seen(lesser(first + block_rows(), queries)));
+  const int last_head = own_head.head + (kByKey ? plan.group.value - 1 : 0);
 
-  for (int h = key_head * group; h < (key_head + 1) * group; ++h) {
-    for (int first = first_query; first < in.queries; first += kSide) {
-      const Head head{in, batch, h};
-      const int rows = static_cast<int>(lesser(kSide, in.queries - first));
-      dot_products<kMethod>(queries, head.by_query(in.query, in.depth), first, others, head.by_key(in.key, in.depth),
-                            key)
-          .store(work);
-      douts.want(head.by_query(a.dout, in.value_depth), first, values ? column : 0);
-      if (!values) {
-        others.forget();
-        others.want(head.by_key(in.value, in.value_depth), key, 0);
-      }
-      __syncthreads();  // the dot products are stored
-      make_weights(head, static_cast<const float*>(a.normaliser), first, key, values ? 0 : -1, work);
-      if (!values) {
-        // The barriers within publish the weights.
-        const auto dweights = dot_products<kMethod>(douts, head.by_query(a.dout, in.value_depth), first, others,
-                                                    head.by_key(in.value, in.value_depth), key);
-        others.forget();
-        others.want(head.by_key(in.key, in.depth), key, column);
-        queries.want(head.by_query(in.query, in.depth), first, column);
-        const float* own_means = means + head.row_index(first);
-        const auto scale = static_cast<float>(in.scale), survival = static_cast<float>(1 - in.dropout);
-        dweights.for_each([&](int, int row, int k, float dweight) {
-          float& weight = work[tile_offset(row, k)];
-          const float mean = row < rows ? __ldg(own_means + row) : 0;
-          weight *= scale * (weight < 0 ? mean : dweight - mean * survival);
-        });
-      }
-      await_tiles();  // the weights or the gradients of the dot products, and what they multiply
-      sums.add(work, values ? douts.tile : queries.tile, count, columns, rows);
-      if (values) {
-        __syncthreads();  // every tile may be overwritten
-        continue;
-      }
-      Product<kMethod, Plain, Transposed> dquery;
-      dquery.add(work, others.tile, rows, columns, count);
-      douts.forget();
-      dquery.store(douts.tile);
-      write_tile(douts.tile, a.dquery.at<float>(batch, h, first) + column, a.dquery.row_stride, rows, columns,
-                 [](float* to, float sum) { atomicAdd(to, sum); });
+  uint32_t* const shared = dynamic_shared<uint32_t>();
+  typename S::Own own[2] = {{shared, {}}, {shared + block_rows() * S::kDepth, {}}};
+  uint32_t* const stages = shared + 2 * block_rows() * S::kDepth;
+#pragma unroll
+  for (int array = 0; array < 2; ++array) own[array].fetch(rows_of(own_head, kByKey, array), warp, row, plan.vectors);
+  fetch({stages}, own_head, begin);
+  float own_notes[Passing::kNotes][2];
+#pragma unroll
+  for (int note = Passing::kTop; !kByKey && note < Passing::kNotes; ++note)
+#pragma unroll
+    for (int r = 0; r < 2; ++r) own_notes[note][r] = row + r < queries ? note_of(own_head, note, row)[r] : 0;
+  Passing{stages}.template split<kPrecise>(warp);
+#pragma unroll
+  for (auto& rows : own) rows.template split<kPrecise>(warp);
+  const float scale = static_cast<float>(in.scale), boost = own_head.boost();
+  const float factors[2] = {own[0].down[0] * scale, own[0].down[1] * scale};
+  const float dfactors[2] = {own[1].down[0] * boost, own[1].down[1] * boost};
+
+  Strip<S::kDepth> sums = {}, value_sums = {};
+#pragma unroll 1
+  for (int h = own_head.head, at = begin, stage = 0; at < end; stage ^= 1) {
+    const Passing tiles{stages + stage * Passing::kWords}, next{stages + (stage ^ 1) * Passing::kWords};
+    const auto by_query = [&](int note) {
+      if constexpr (kByKey)
+        return ByColumn<S::kRows>(tiles.notes(note));
+      else
+        return [&, note](int r, int) { return own_notes[note][r]; };
+    };
+    change_tiles();
+    Strip<S::kRows> weights, slopes;
+    start_dots<kPrecise, kByKey, S::kDepth>(weights, own[0].words, warp, tiles.tile(0));
+    start_dots<kPrecise, kByKey, S::kDepth>(slopes, own[1].words, warp, tiles.tile(1));
+    const int here = at, this_head = h;
+    at += S::kRows;
+    if (at >= end && h < last_head) ++h, at = begin;
+    if (at < end) fetch(next, head_at(h), at);
+    Meeting<kByKey, S::kRows> meeting(head_at(this_head), row, here, plan.mask_vectors);
+
+    ptx::together::wait<1>(weights.values);
+    meeting.score(weights, factors, tiles.notes(Passing::kFirstDown));
+    const auto top = by_query(Passing::kTop), factor = by_query(Passing::kFactor);
+    weights.for_each([&](int r, int j, float& x) { x = fast_exp(x - top(r, j)) * factor(r, j); });
+
+    ptx::together::wait<0>(slopes.values);
+    meeting.drop(slopes);
+    const ByColumn<S::kRows> down(tiles.notes(Passing::kSecondDown));
+    const auto mean = by_query(Passing::kMean);
+    slopes.for_each([&](int r, int j, float& x) { x = weights(r, j) * (x * down(r, j) * dfactors[r] - mean(r, j)); });
+
+    using Split = Weights<kPrecise, S::kRows>;
+    Split split_slopes;
+    const auto split = [&] { split_slopes = Split(slopes, tiles.notes(Passing::kFirstDown)); };
+    if constexpr (kByKey) {
+      meeting.drop(weights);
+      Split(weights, tiles.notes(Passing::kSecondDown))
+          .template mix<S::kPiece>(value_sums, tiles.tile(1), in.value_depth, split);
+    } else {
+      split();
     }
+    split_slopes.template mix<S::kPiece>(sums, tiles.tile(0), in.depth, [&] {
+      if (at < end) next.template split<kPrecise>(warp);
+    });
   }
 
-  const Heads& result = values ? a.dvalue : a.dkey;
-  sums.store(work);
-  write_tile(work, result.at<float>(batch, key_head, key) + column, result.row_stride, count, columns,
-             [](float* to, float sum) { *to = sum; });
+  const Rows result = kByKey ? own_head.by_key(a.dkey, in.depth) : own_head.by_query(a.dquery, in.depth);
+  sums.store(result, row, {scale, scale}, plan.vectors);
+  if (kByKey) value_sums.store(own_head.by_key(a.dvalue, in.value_depth), row, {boost, boost}, plan.vectors);
 }
 
-// Calls use(constant) with the method that the scores would get as a matrix product, but TF32 in place of bf16.
-// Planning it also refuses sizes that 32-bit indices cannot reach.
-template <class Use>
-void with_method(const Context& context, const AttentionInput& in, Use use) {
-  const int64_t depth = greater(in.depth, in.value_depth);
-  switch (gemm::choose_method(properties(context.device.index), {1, in.queries, in.keys, depth})) {
-    case Method::Fma: return use(gemm::Constant<Method::Fma>{});
-    case Method::SplitTf32: return use(gemm::Constant<Method::SplitTf32>{});
-    default: return use(gemm::Constant<Method::Tf32>{});
+// Neighbouring blocks take the two sides of a head, so that one finds in the cache what the other has read.
+template <class S, bool kPrecise>
+__global__ void __launch_bounds__(S::kThreads, 1)
+    backward_kernel(const __grid_constant__ Awaited<Job<AttentionBackward>> given) {
+  const auto& [a, plan, means] = given.get();
+  const Place place(plan, blockIdx.x / 2);
+  if (place.unit >= plan.all_heads) return;
+  const Head head = place.head(a.input, plan);
+  if (blockIdx.x % 2) {
+    const int block = plan.query_blocks - 1 - place.rank;
+    if (block >= 0) differentiate<S, kPrecise, false>(a, means, plan, head, block * block_rows());
+  } else if (place.rank * block_rows() < a.input.keys && head.head == head.key_head * a.input.group) {
+    differentiate<S, kPrecise, true>(a, means, plan, head, place.rank * block_rows());
   }
+}
+
+// Whether every row is a whole number of aligned quads.
+bool has_quads(const Heads& array, int64_t width, size_t element_bytes = sizeof(float)) {
+  return reinterpret_cast<uintptr_t>(array.data) % (4 * element_bytes) == 0 &&
+         (array.batch_stride | array.head_stride | array.row_stride | width) % 4 == 0;
+}
+
+// `sides` is 1 forward and 2 backward. A walk of one step needs no second stage.
+template <class S>
+size_t shared_bytes(int sides, int warps, bool steps = true) {
+  return (sides * warps * S::Own::kWarpWords + (1 + steps) * S::Passing::kWords) * sizeof(uint32_t);
+}
+
+// `vectors` is about the arrays that are not in `in`.
+template <class S, class Kernel, class Contract>
+void launch_walks(const Context& context, Kernel kernel, int sides, bool vectors, const Contract& a,
+                  const float* means = nullptr) {
+  constexpr int64_t kWaveBytes = 16 << 20;
+  const AttentionInput& in = a.input;
+  const Properties& card = properties(context.device.index);
+  const int64_t heads = in.batch * in.heads, longest = greater(in.queries, in.keys);
+  const int64_t rows = sides == 1 ? in.queries : longest;
+
+  // Two teams to a block halve the work of copying and splitting tiles, if both have rows and blocks are plenty.
+  const int64_t teams = ceil_div(rows, kTeamWarps * kStripRows);
+  const int plenty = (2 * shared_bytes<S>(sides, kTeamWarps) <= card.shared_bytes ? 4 : 2) * card.multiprocessors;
+  const bool pairs = (teams % 2 == 0 || teams > 6) && sides * heads * teams >= plenty &&
+                     shared_bytes<S>(sides, 2 * kTeamWarps) <= card.shared_bytes;
+  const int warps = pairs ? 2 * kTeamWarps : kTeamWarps;
+  const int64_t ranks = ceil_div(rows, warps * kStripRows);
+  const int64_t head_bytes = sides * longest * (in.depth + in.value_depth) * sizeof(float);
+  const int64_t waves = ceil_div(heads, greater(1, kWaveBytes / head_bytes));
+  const int64_t wave_heads = ceil_div(heads, waves);
+  const dim3 grid = blocks_for(context, waves * wave_heads * ranks * sides, 1);
+  const Plan plan{
+      Divisor(wave_heads * ranks),
+      Divisor(wave_heads),
+      Divisor(in.heads),
+      Divisor(in.group),
+      static_cast<int>(heads),
+      static_cast<int>(ceil_div(in.queries, warps * kStripRows)),
+      vectors && has_quads(in.query, in.depth) && has_quads(in.key, in.depth) && has_quads(in.value, in.value_depth),
+      has_quads(in.mask, in.keys, in.boolean ? 1 : sizeof(float))};
+  const bool steps = in.keys > S::kRows || (sides == 2 && (in.queries > S::kRows || in.group > 1));
+  launch(context, kernel, grid, warps * kWarpSize, shared_bytes<S>(sides, warps, steps), Job<Contract>{a, plan, means});
+}
+
+// Calls use(forward shape, backward shape, precise), unless it is a case for the general kernels.
+template <class Use>
+bool with_shapes(const Context& context, const AttentionInput& in, Use use) {
+  constexpr int64_t kMostRows = 1 << 29;  // so that sums of positions fit 32 bits
+  const Properties& card = properties(context.device.index);
+  const int64_t depth = greater(in.depth, in.value_depth);
+  const auto attempt = [&](auto forward, auto backward) {
+    using S = decltype(backward);
+    if (depth > S::kDepth || shared_bytes<S>(2, kTeamWarps) > card.shared_bytes) return false;
+    if (matmul_precision() != Precision::Highest)
+      use(forward, backward, std::false_type{});
+    else
+      use(forward, backward, std::true_type{});
+    return true;
+  };
+  return card.architecture >= 80 && greater(in.queries, in.keys) <= kMostRows &&
+         (attempt(Shape<32, 64, 32, 16>{}, Shape<32, 32, 32, 16>{}) ||
+          attempt(Shape<64, 64, 64, 16>{}, Shape<64, 64, 64, 8>{}) ||
+          attempt(Shape<128, 32, 64, 8>{}, Shape<128, 32, 32, 8>{}));
 }
 
 }  // namespace
@@ -301,30 +335,30 @@ void with_method(const Context& context, const AttentionInput& in, Use use) {
 template <>
 void Backend::run(const Context& context, const Attention& a) {
   using namespace attention;
-  const AttentionInput& in = a.input;
-  const int64_t units = in.batch * in.heads, chunks = ceil_div(in.value_depth, kSide);
-  const dim3 grid = blocks_for(context, ceil_div(in.queries, kSide) * units * chunks, 1);
-  with_method(context, in, [&](auto method) {
-    launch(context, forward_kernel<decltype(method)::kValue>, grid, kBlockThreads, kForwardShared, a,
-           static_cast<int>(units), static_cast<int>(chunks));
+  const bool done = with_shapes(context, a.input, [&](auto shape, auto, auto precise) {
+    using S = decltype(shape);
+    launch_walks<S>(context, forward_kernel<S, decltype(precise)::value>, 1, has_quads(a.out, a.input.value_depth), a);
   });
+  if (!done) run_general(context, a);
 }
 
 template <>
 void Backend::run(const Context& context, const AttentionBackward& a) {
   using namespace attention;
   const AttentionInput& in = a.input;
-  const int64_t rows = in.batch * in.heads * in.queries, units = in.batch * in.heads / in.group;
-  const int64_t chunks = ceil_div(in.depth, kSide) + ceil_div(in.value_depth, kSide);
-  const dim3 grid = blocks_for(context, ceil_div(in.keys, kSide) * units * chunks, 1);
+  const int64_t rows = in.batch * in.heads * in.queries;
   const Scratch means(context, rows * sizeof(float));
-  check(cudaMemsetAsync(a.dquery.data, 0, rows * in.depth * sizeof(float), static_cast<cudaStream_t>(context.stream)),
-        context.op);
-  launch(context, means_kernel, blocks_for(context, rows, kThreads / kRowLanes), kThreads, 0, a, means.as<float>());
-  with_method(context, in, [&](auto method) {
-    launch(context, backward_kernel<decltype(method)::kValue>, grid, kBlockThreads, kBackwardShared, a,
-           means.as<const float>(), static_cast<int>(units), static_cast<int>(chunks));
+  const bool vectors = has_quads(a.out, in.value_depth) && has_quads(a.dout, in.value_depth) &&
+                       has_quads(a.dquery, in.depth) && has_quads(a.dkey, in.depth) &&
+                       has_quads(a.dvalue, in.value_depth);
+  launch(context, vectors ? means_kernel<4> : means_kernel<1>, blocks_for(context, rows, kThreads / kRowLanes),
+         kThreads, 0,
+         Means{a.out, a.dout, WideDivisor(in.queries), WideDivisor(in.heads), rows, in.value_depth, means.as<float>()});
+  const bool done = with_shapes(context, in, [&](auto, auto shape, auto precise) {
+    using S = decltype(shape);
+    launch_walks<S>(context, backward_kernel<S, decltype(precise)::value>, 2, vectors, a, means.as<const float>());
   });
+  if (!done) run_general(context, a, means.as<const float>());
 }
 
 }  // namespace pydl::cuda

@@ -1,7 +1,8 @@
 // Square tiles in shared memory that a product can read by rows or by columns, and the products of two of them.
 #pragma once
 
-#include "cuda/gemm.cuh"
+#include "cuda/attention.cuh"
+#include "cuda/gemm_plan.cuh"
 
 namespace pydl::cuda::attention {
 
@@ -52,13 +53,6 @@ struct Transposed : gemm::Tile<gemm::Order::RowInner, kSide> {
       values[0][d] = v.x, values[1][d] = v.y, values[2][d] = v.z, values[3][d] = v.w;
     }
   }
-};
-
-// One head's rows in global memory.
-struct Rows {
-  const float* data;
-  int64_t stride;
-  int count, width;
 };
 
 // A tile that remembers which part of global memory it holds, so that what stays the same is copied once.

@@ -7,8 +7,8 @@ import torch
 
 import pydl
 from pydl.nn import functional as F
-from tests.nn.parity import seeds
-from tests.oracle import assert_close, to_pydl
+from tests.nn.parity import TOLERANCE, seeds
+from tests.oracle import assert_close, to_pydl, to_torch
 
 attend = F.scaled_dot_product_attention
 
@@ -69,6 +69,48 @@ def test_matches_pytorch(draw, device):
 def test_several_tiles_each_way(draw, queries, keys, alignment):
     mask = None if alignment else random_mask(draw, queries, keys)
     check(draw, draw.normal(queries, 20), draw.normal(keys, 20), draw.normal(keys, 9), mask, alignment)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("depth", "length"), [(16, 120), (40, 101), (100, 72)])
+def test_many_heads(draw, depth, length):
+    query, key, value = draw.normal(2, 4, length, depth), *(draw.normal(2, 2, length, depth) for _ in range(2))
+    check(draw, query, key, value, random_mask(draw, 2, 4, length, length), "top_left", enable_gqa=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("depth", [24, 64, 128])
+def test_rows_of_any_scale_keep_their_digits(draw, device, depth):
+    def rows(lowest, highest):
+        """Positive, so that no dot product is small by cancellation."""
+        return draw.between(0, 1, 70, depth, grad=False) * 10 ** draw.between(lowest, highest, 70, 1, grad=False)
+
+    inputs, upstream = [rows(-14, -10), rows(6, 10), rows(-9, 9)], rows(-9, 9)
+    mask = torch.arange(70)[:, None] % 10 == torch.arange(70) % 10  # so that no one huge row decides every result
+    ours, theirs = [to_pydl(x, device).requires_grad_() for x in inputs], [x.double().requires_grad_() for x in inputs]
+    result = attend(*ours, to_pydl(mask, device))
+    expected = torch.nn.functional.scaled_dot_product_attention(*theirs, mask)
+    result.backward(to_pydl(upstream, device))
+    expected.backward(upstream.double())
+    for a, b in zip([result, *(x.grad for x in ours)], [expected, *(x.grad for x in theirs)], strict=True):
+        assert ((to_torch(a) - b).norm(dim=1) / b.norm(dim=1)).max() < TOLERANCE[torch.float32]
+
+
+@pytest.mark.kernels
+def test_hidden_rows_may_hold_huge_numbers(draw):
+    query, key, value = (draw.normal(40, 32, grad=False) for _ in range(3))
+    key[35:], value[35:] = 1e25, -1e25
+    check(draw, *(x.requires_grad_() for x in (query, key, value)), torch.arange(40).expand(1, 40) < 35)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("depth", [32, 64, 128, 130])
+def test_backward_finds_the_weights_of_huge_scores(device, depth):
+    pydl.manual_seed(0)
+    query, key = pydl.randn(2, 70, depth, device=device) * 1e5
+    value = pydl.randn(70, 4, device=device, requires_grad=True)
+    attend(query, key, value).sum().backward()
+    assert value.grad.sum().item() == pytest.approx(70 * 4)
 
 
 @pytest.mark.kernels
@@ -144,8 +186,9 @@ def test_nan_reaches_only_the_queries_that_see_it(device):
 
 
 @pytest.mark.kernels
-def test_backward_drops_the_weights_that_forward_did(draw, device):
-    query, key, value = draw.normal(2, 70, 8), draw.normal(2, 101, 8), draw.normal(2, 101, 5)
+@pytest.mark.parametrize("depth", [8, 40, 130])
+def test_backward_drops_the_weights_that_forward_did(draw, device, depth):
+    query, key, value = draw.normal(2, 70, depth), draw.normal(2, 101, depth), draw.normal(2, 101, 5)
     pydl.manual_seed(1)
     zeros = [to_pydl(torch.zeros_like(x), device) for x in (query, key)]
     kept = torch.from_numpy(attend(*zeros, pydl.eye(101, device=device), dropout_p=0.25).cpu().numpy()) > 0
@@ -256,7 +299,7 @@ def additive(functional, query, key, value, score, mask=None):
 @seeds(16)
 def test_additive_attention_matches_composed_ops(draw):
     batch, queries, keys, value_depth = draw.ints(4, 1, 9)
-    width = draw.choice([1, 5, 16, 37, 150])
+    width = draw.choice([1, 5, 16, 37, 150, 264])
     mask = random_mask(draw, *draw.choice([(batch, keys), (batch, queries, keys)]))
     if mask.ndim == 2 and len(mask) not in (1, batch):
         mask = mask[None]

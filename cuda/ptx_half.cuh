@@ -1,0 +1,199 @@
+// Inline PTX for products of float16 numbers, which needs sm_80.
+//
+// A square is 8 rows of 8 of them, in 32 neighbouring words of shared memory. In registers, lane 4 * g + t has word
+// 4 * g + t of it: columns 2 * t and 2 * t + 1 of row g.
+#pragma once
+
+#include "cuda/ptx.cuh"
+#include "cuda/ptx_hopper.cuh"
+
+namespace pydl::cuda::ptx {
+
+inline constexpr int kSquareWords = 32;
+
+// Keeps the compiler from working the pointer out in some other way.
+template <class T>
+__device__ __forceinline__ T* settled(T* pointer) {
+#if !defined(PYDL_EMULATED)
+  asm volatile("" : "+l"(pointer));
+#endif
+  return pointer;
+}
+
+// A store to global memory that the compiler cannot take apart.
+__device__ __forceinline__ void store_quad(float* to, float4 quad) {
+#if defined(PYDL_EMULATED)
+  *reinterpret_cast<float4*>(to) = quad;
+#else
+  __stwb(reinterpret_cast<float4*>(to), quad);
+#endif
+}
+
+// Rounds two numbers to float16, ties to even, and packs them.
+__device__ __forceinline__ uint32_t to_f16_pair([[maybe_unused]] float low, [[maybe_unused]] float high) {
+  uint32_t bits = 0;
+#if defined(PYDL_EMULATED)
+  const auto round = [](float x) -> uint32_t {
+    const uint32_t sign = __float_as_uint(x) >> 31 << 15, size = __float_as_uint(fabsf(x));
+    if (x != x) return 0x7fff;
+    if (fabsf(x) < 0x1p-14f) return sign | static_cast<uint32_t>(rintf(fabsf(x) * 0x1p24f));
+    return sign | min(0x7c00u, (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13);
+  };
+  bits = round(high) << 16 | round(low);
+#elif __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+#endif
+  return bits;
+}
+
+__device__ __forceinline__ float2 from_f16_pair([[maybe_unused]] uint32_t bits) {
+  float2 pair = {};
+#if defined(PYDL_EMULATED)
+  const auto widen = [](uint32_t half) {
+    const uint32_t size = half & 0x7fff, bias = size < 0x7c00 ? 112 : 224;
+    const float x = size < 0x400 ? static_cast<float>(size) * 0x1p-24f : __uint_as_float((size << 13) + (bias << 23));
+    return half & 0x8000 ? -x : x;
+  };
+  pair = {widen(bits), widen(bits >> 16)};
+#elif __CUDA_ARCH__ >= 800
+  asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+      : "=f"(pair.x), "=f"(pair.y)
+      : "r"(bits));
+#endif
+  return pair;
+}
+
+// A whole warp reads four squares, which lie 0, `near`, `far` and `near + far` words from `shared`.
+template <bool kTransposed>
+__device__ __forceinline__ void load_squares([[maybe_unused]] uint32_t (&words)[4], const uint32_t* shared, int near,
+                                             int far) {
+  [[maybe_unused]] const int lane = threadIdx.x % kWarpSize;
+  [[maybe_unused]] const auto square = [=](int i) { return shared + (i & 1) * near + (i >> 1) * far; };
+#if defined(PYDL_EMULATED)
+  const int g = lane / 4, t = lane % 4;
+  for (int i = 0; i < 4; ++i) {
+    const auto element = [&](int row) { return square(i)[4 * row + g / 2] >> g % 2 * 16 & 0xffff; };
+    words[i] = kTransposed ? element(2 * t) | element(2 * t + 1) << 16 : square(i)[lane];
+  }
+#elif __CUDA_ARCH__ >= 800
+  const auto row = shared_address(square(lane / 8) + lane % 8 * 4);
+  if constexpr (kTransposed)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(row)
+                 : "memory");
+  else
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(row)
+                 : "memory");
+#endif
+}
+
+// A whole warp writes four squares that follow each other.
+__device__ __forceinline__ void store_squares(uint32_t* shared, const uint32_t (&words)[4]) {
+#if __CUDA_ARCH__ >= 900
+  const auto row = shared_address(shared + threadIdx.x % kWarpSize * 4);
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) shared[i * kSquareWords + threadIdx.x % kWarpSize] = words[i];
+#endif
+}
+
+// As mma_bf16. `c` is four sums.
+__device__ __forceinline__ void mma_f16([[maybe_unused]] float* c, [[maybe_unused]] const uint32_t (&a)[4],
+                                        [[maybe_unused]] const uint32_t (&b)[2]) {
+#if defined(PYDL_EMULATED)
+  // Every float16 is a TF32 number, so the even and the odd depths are a TF32 product each.
+  for (const int shift : {0, 16}) {
+    const auto wide = [=](uint32_t bits) { return __float_as_uint(from_f16_pair(bits >> shift).x); };
+    const uint32_t left[4] = {wide(a[0]), wide(a[1]), wide(a[2]), wide(a[3])}, right[2] = {wide(b[0]), wide(b[1])};
+    ::emulator::mma_tf32(c, left, right);
+  }
+#elif __CUDA_ARCH__ >= 800
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#endif
+}
+
+// On sm_90a, four warps start products together, which run while the warps go on. Elsewhere, and on the emulator,
+// the calls that order them do nothing.
+namespace together {
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+inline constexpr bool kAvailable = true;
+#else
+inline constexpr bool kAvailable = false;
+#endif
+
+// Goes between writing squares and the barrier after which products read them.
+__device__ __forceinline__ void publish_squares() {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+template <int kLeft, int kCount>
+__device__ __forceinline__ void wait([[maybe_unused]] float (&sums)[kCount]) {
+  if constexpr (kAvailable) wait_products<kLeft>(sums);
+}
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+// An operand made of squares, which are `depth_words` apart along the product's depth and `side_words` across it.
+class Squares {
+ public:
+  __device__ __forceinline__ Squares(const uint32_t* shared, int depth_words, int side_words)
+      : low_(shared_address(shared) % (1 << 18) / 16 | depth_words / 4 << 16), high_(side_words / 4) {}
+
+  // The descriptor of the part that begins `words` further on.
+  __device__ __forceinline__ uint64_t at(int words) const { return uint64_t{high_} << 32 | (low_ + words / 4); }
+
+ private:
+  uint32_t low_, high_;
+};
+
+// c [64, N] = a [64, 16] * b [N, 16]^T, plus c if `add`. Each warp has 16 rows of c, as N / 8 results of mma_f16.
+template <int kCount>
+__device__ __forceinline__ void multiply(float (&c)[kCount], uint64_t a, uint64_t b, bool add) {
+  static_assert(kCount == 16 || kCount == 32);
+  if constexpr (kCount == 16)
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %18, 0; wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 "
+        "{" PYDL_NAMES_16 "}, %16, %17, add, 1, 1, 0, 0; }"
+        : PYDL_SUMS_16(0)
+        : "l"(a), "l"(b), "r"(int{add}));
+  else
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %34, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
+        "{" PYDL_NAMES_32 "}, %32, %33, add, 1, 1, 0, 0; }"
+        : PYDL_SUMS_16(0), PYDL_SUMS_16(16)
+        : "l"(a), "l"(b), "r"(int{add}));
+}
+
+// The same for a * b [16, N], where each warp has its rows of a as mma_f16 takes them.
+template <int kCount>
+__device__ __forceinline__ void multiply(float (&c)[kCount], const uint32_t (&a)[4], uint64_t b, bool add) {
+  static_assert(kCount == 16 || kCount == 32);
+  if constexpr (kCount == 16)
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %21, 0; wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 "
+        "{" PYDL_NAMES_16 "}, {%16, %17, %18, %19}, %20, add, 1, 1, 1; }"
+        : PYDL_SUMS_16(0)
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}));
+  else
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %37, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
+        "{" PYDL_NAMES_32 "}, {%32, %33, %34, %35}, %36, add, 1, 1, 1; }"
+        : PYDL_SUMS_16(0), PYDL_SUMS_16(16)
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}));
+}
+#endif
+
+}  // namespace together
+}  // namespace pydl::cuda::ptx
