@@ -1,5 +1,6 @@
 // Kernels on scattered rows of a table. Neighbouring threads take neighbouring columns, so each row is read in whole
 // lines; where a dot product is needed, a warp takes the row.
+#include "cuda/divisor.cuh"
 #include "cuda/fault.cuh"
 #include "cuda/threads.cuh"
 #include "kernels/optimizer.h"
@@ -12,21 +13,35 @@ __device__ __forceinline__ float* row_of(const RowTable& table, int64_t id) {
   return static_cast<float*>(table.data) + id * table.width;
 }
 
+__device__ __forceinline__ float warp_sum(float x) {
+  return combine_group(x, 1, kWarpSize, [](float a, float b) { return a + b; });
+}
+
 // For a whole warp.
 __device__ __forceinline__ float dot(const float* a, const float* b, int64_t width) {
   float sum = 0;
   for (int64_t i = threadIdx.x % kWarpSize; i < width; i += kWarpSize) sum += a[i] * b[i];
-  return combine_group(sum, 1, kWarpSize, [](float x, float y) { return x + y; });
+  return warp_sum(sum);
 }
 
+// A thread for kWidth columns.
+template <int kWidth>
 struct AddRowsBody {
   AddRows add;
+  WideDivisor packs;  // of a row
 
   __device__ __forceinline__ void operator()(int64_t i) const {
-    const int64_t id = add.ids[i / add.table.width];
-    if (add.table.has(id))
-      atomicAdd(row_of(add.table, id) + i % add.table.width,
-                static_cast<float>(add.scale) * static_cast<const float*>(add.values)[i]);
+    auto values = Pack<kWidth>::load(add.values, i * kWidth);
+    const int64_t column = packs.peel(i) * kWidth, id = add.ids[i];
+    if (!add.table.has(id)) return;
+    float* const to = row_of(add.table, id) + column;
+    for (float& value : values.values) value *= static_cast<float>(add.scale);
+#if __CUDA_ARCH__ >= 900
+    if constexpr (kWidth == 4)
+      atomicAdd(reinterpret_cast<float4*>(to), float4{values[0], values[1], values[2], values[3]});
+    else
+#endif
+      for (int j = 0; j < kWidth; ++j) atomicAdd(to + j, values[j]);
   }
 };
 
@@ -113,41 +128,77 @@ struct BagBackwardBody {
   }
 };
 
-// A warp for each row of the input.
-struct NegativeSamplingBody {
-  NegativeSampling s;
-  FaultReporter faults;
+// Whether the table has the id of a row's target or noise, and it is not left out.
+__device__ __forceinline__ bool is_used(const NegativeSampling& s, int64_t row, int64_t k, FaultReporter faults) {
+  const bool wanted = !s.left_out(row, k), known = s.table.has(s.id(row, k));
+  if (wanted && !known) faults.report(Fault::Index, s.id(row, k), s.table.rows);
+  return wanted && known;
+}
 
-  __device__ __forceinline__ void operator()(int64_t thread) const {
-    const int64_t row = thread / kWarpSize, lane = thread % kWarpSize, width = s.table.width, each = 1 + s.negatives;
-    const float* x = static_cast<const float*>(s.input) + row * width;
-    float* dx = s.dinput ? static_cast<float*>(s.dinput) + row * width : nullptr;
-    for (int64_t i = lane; dx && i < width; i += kWarpSize) dx[i] = 0;
-    float loss = 0;
-    for (int64_t k = 0; k < each; ++k) {
-      const int64_t id = s.id(row, k);
-      const bool wanted = !s.left_out(row, k), used = wanted && s.table.has(id);
-      if (used != wanted && lane == 0) faults.report(Fault::Index, id, s.table.rows);
-      formula::Contrast<float> terms{0, 0};
-      if (used) {
-        const float* vector = row_of(s.table, id);
-        terms = formula::contrast(dot(x, vector, width), k ? 1.0f : -1.0f);
-        for (int64_t i = lane; dx && i < width; i += kWarpSize) dx[i] += terms.slope * vector[i];
-      }
-      loss += terms.loss;
-      if (!dx || lane != 0) continue;
-      s.ids[row * each + k] = used ? id : -1;
-      static_cast<float*>(s.slopes)[row * each + k] = terms.slope;
+// A warp for each row of the input. It reads kAtOnce rows of the table together, and a lane looks after each.
+template <int kWidth>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    negative_sampling_kernel(const __grid_constant__ NegativeSampling s, FaultReporter faults) {
+  constexpr int kAtOnce = 6;
+  using Run = Pack<kWidth>;
+  const int64_t row = thread_index() / kWarpSize, width = s.table.width, each = 1 + s.negatives;
+  const int lane = threadIdx.x % kWarpSize;
+  if (row >= s.count) return;
+  float loss = 0;
+  for (int64_t first = 0; first < each; first += kAtOnce) {
+    const int64_t k = first + lane;
+    const bool own = lane < kAtOnce && k < each;
+    const int64_t id = own && is_used(s, row, k, faults) ? s.id(row, k) : -1;
+    const float* vectors[kAtOnce];
+#pragma unroll
+    for (int n = 0; n < kAtOnce; ++n) {
+      const int64_t other = __shfl_sync(kFullWarp, id, n);
+      vectors[n] = other < 0 ? nullptr : row_of(s.table, other);
     }
-    if (lane == 0) static_cast<float*>(s.loss)[row] = loss;
+
+    float dots[kAtOnce] = {}, score = 0, slopes[kAtOnce];
+#pragma unroll 1
+    for (int64_t i = lane * kWidth; i < width; i += kWarpSize * kWidth) {
+      const Run x = Run::load(s.input, row * width + i);
+#pragma unroll
+      for (int n = 0; n < kAtOnce; ++n) {
+        const Run y = Run::load(vectors[n], i, 0);
+        for (int j = 0; j < kWidth; ++j) dots[n] += x[j] * y[j];
+      }
+    }
+#pragma unroll
+    for (int n = 0; n < kAtOnce; ++n)
+      if (const float sum = warp_sum(dots[n]); lane == n) score = sum;
+    const auto terms = id < 0 ? formula::Contrast<float>{0, 0} : formula::contrast(score, k ? 1.0f : -1.0f);
+    loss += terms.loss;
+    if (!s.dinput) continue;
+
+    if (own) s.ids[row * each + k] = id, static_cast<float*>(s.slopes)[row * each + k] = terms.slope;
+#pragma unroll
+    for (int n = 0; n < kAtOnce; ++n) slopes[n] = __shfl_sync(kFullWarp, terms.slope, n);
+#pragma unroll 1
+    for (int64_t i = lane * kWidth; i < width; i += kWarpSize * kWidth) {
+      Run dx = Run::load(first ? s.dinput : nullptr, row * width + i, 0);
+#pragma unroll
+      for (int n = 0; n < kAtOnce; ++n) {
+        const Run y = Run::load(vectors[n], i, 0);
+        for (int j = 0; j < kWidth; ++j) dx[j] += slopes[n] * y[j];
+      }
+      dx.store(s.dinput, row * width + i);
+    }
   }
-};
+  loss = warp_sum(loss);
+  if (lane == 0) static_cast<float*>(s.loss)[row] = loss;
+}
 
 }  // namespace
 
 template <>
 void Backend::run(const Context& context, const AddRows& add) {
-  launch_each(context, add.count * add.table.width, AddRowsBody{add});
+  with_width(add.table.width, {add.table.data, add.values}, [&](auto width) {
+    const int64_t packs = add.table.width / width;
+    launch_each(context, add.count * packs, AddRowsBody<decltype(width)::value>{add, WideDivisor(packs)});
+  });
 }
 
 template <>
@@ -168,7 +219,10 @@ void Backend::run(const Context& context, const EmbeddingBagBackward& embed) {
 
 template <>
 void Backend::run(const Context& context, const NegativeSampling& s) {
-  launch_each(context, s.count * kWarpSize, NegativeSamplingBody{s, FaultReporter(context)});
+  with_width(s.table.width, {s.table.data, s.input, s.dinput}, [&](auto width) {
+    launch(context, negative_sampling_kernel<decltype(width)::value>,
+           blocks_for(context, s.count, kThreads / kWarpSize), kThreads, 0, s, FaultReporter(context));
+  });
 }
 
 }  // namespace pydl::cuda
