@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 // In half the instructions that tanh itself takes.
 __device__ __forceinline__ float tanh_slope(float x) {
   const float small = fast_exp(-2 * fabsf(x));
-  return 4 * __fdividef(small, (1 + small) * (1 + small));
+  return 4 * small * ptx::reciprocal((1 + small) * (1 + small));
 }
 
 // A thread for kWidth features of a query or a key. An item's keys follow its queries, which read the same memory.

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cuda/attention.cuh"
-#include "cuda/ptx_half.cuh"
+#include "cuda/ptx_squares.cuh"
 
 namespace pydl::cuda::attention {
 
@@ -86,9 +86,9 @@ struct Scaling {
 
   template <bool kPrecise>
   __device__ __forceinline__ void split(float x, float y, uint32_t& high, uint32_t& low) const {
-    high = ptx::to_f16_pair(x * up, y * up);
-    const float2 rounded = ptx::from_f16_pair(high);
-    low = kPrecise ? ptx::to_f16_pair(x * up - rounded.x, y * up - rounded.y) : 0;
+    high = ptx::to_half_pair(x * up, y * up);
+    const float2 rounded = ptx::from_half_pair(high);
+    low = kPrecise ? ptx::to_half_pair(x * up - rounded.x, y * up - rounded.y) : 0;
   }
 };
 
@@ -184,8 +184,9 @@ __device__ __forceinline__ void start_dots(Strip<kRows>& dots, const uint32_t* o
     for (int band = 0; band < kRows / 8; ++band) {
       ptx::load_squares<false>(b, tile + band * B::kWords + n * B::kStep, B::kPair, B::kLow);
       float sums[4] = {};
-      add_terms<kPrecise, kSwapped, 1>(
-          [&](int, int i, int j, bool) { ptx::mma_f16(sums, a[i], {b[2 * j], b[2 * j + 1]}); });
+      add_terms<kPrecise, kSwapped, 1>([&](int, int i, int j, bool) {
+        ptx::mma_half(sums, {a[i][0], a[i][1], a[i][2], a[i][3]}, {b[2 * j], b[2 * j + 1]});
+      });
 #pragma unroll
       for (int i = 0; i < 4; ++i) dots.values[4 * band + i] += sums[i];
     }
@@ -244,8 +245,10 @@ class Weights {
       for (int n = 0; n < kRows / 16; ++n)
         ptx::load_squares<true>(b[n], tile + 2 * n * B::kWords + pair * B::kPair, B::kWords, B::kLow);
       float piece[4] = {};
-      add_terms<kPrecise, false, kRows / 16>(
-          [&](int n, int i, int j, bool) { ptx::mma_f16(piece, parts_[n][i], {b[n][2 * j], b[n][2 * j + 1]}); });
+      add_terms<kPrecise, false, kRows / 16>([&](int n, int i, int j, bool) {
+        const uint32_t* a = parts_[n][i];
+        ptx::mma_half(piece, {a[0], a[1], a[2], a[3]}, {b[n][2 * j], b[n][2 * j + 1]});
+      });
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums.values[4 * pair + i] += piece[i] * downs_[i / 2];
     }

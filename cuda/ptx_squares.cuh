@@ -1,11 +1,11 @@
-// Inline PTX for products of float16 numbers, which needs sm_80.
+// Inline PTX for matrices of float16 in shared memory, which needs sm_80.
 //
 // A square is 8 rows of 8 of them, in 32 neighbouring words of shared memory. In registers, lane 4 * g + t has word
 // 4 * g + t of it: columns 2 * t and 2 * t + 1 of row g.
 #pragma once
 
-#include "cuda/ptx.cuh"
 #include "cuda/ptx_hopper.cuh"
+#include "cuda/ptx_math.cuh"
 
 namespace pydl::cuda::ptx {
 
@@ -27,40 +27,6 @@ __device__ __forceinline__ void store_quad(float* to, float4 quad) {
 #else
   __stwb(reinterpret_cast<float4*>(to), quad);
 #endif
-}
-
-// Rounds two numbers to float16, ties to even, and packs them.
-__device__ __forceinline__ uint32_t to_f16_pair([[maybe_unused]] float low, [[maybe_unused]] float high) {
-  uint32_t bits = 0;
-#if defined(PYDL_EMULATED)
-  const auto round = [](float x) -> uint32_t {
-    const uint32_t sign = __float_as_uint(x) >> 31 << 15, size = __float_as_uint(fabsf(x));
-    if (x != x) return 0x7fff;
-    if (fabsf(x) < 0x1p-14f) return sign | static_cast<uint32_t>(rintf(fabsf(x) * 0x1p24f));
-    return sign | min(0x7c00u, (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13);
-  };
-  bits = round(high) << 16 | round(low);
-#elif __CUDA_ARCH__ >= 800
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
-#endif
-  return bits;
-}
-
-__device__ __forceinline__ float2 from_f16_pair([[maybe_unused]] uint32_t bits) {
-  float2 pair = {};
-#if defined(PYDL_EMULATED)
-  const auto widen = [](uint32_t half) {
-    const uint32_t size = half & 0x7fff, bias = size < 0x7c00 ? 112 : 224;
-    const float x = size < 0x400 ? static_cast<float>(size) * 0x1p-24f : __uint_as_float((size << 13) + (bias << 23));
-    return half & 0x8000 ? -x : x;
-  };
-  pair = {widen(bits), widen(bits >> 16)};
-#elif __CUDA_ARCH__ >= 800
-  asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-      : "=f"(pair.x), "=f"(pair.y)
-      : "r"(bits));
-#endif
-  return pair;
 }
 
 // A whole warp reads four squares, which lie 0, `near`, `far` and `near + far` words from `shared`.
@@ -103,25 +69,6 @@ __device__ __forceinline__ void store_squares(uint32_t* shared, const uint32_t (
 #endif
 }
 
-// As mma_bf16. `c` is four sums.
-__device__ __forceinline__ void mma_f16([[maybe_unused]] float* c, [[maybe_unused]] const uint32_t (&a)[4],
-                                        [[maybe_unused]] const uint32_t (&b)[2]) {
-#if defined(PYDL_EMULATED)
-  // Every float16 is a TF32 number, so the even and the odd depths are a TF32 product each.
-  for (const int shift : {0, 16}) {
-    const auto wide = [=](uint32_t bits) { return __float_as_uint(from_f16_pair(bits >> shift).x); };
-    const uint32_t left[4] = {wide(a[0]), wide(a[1]), wide(a[2]), wide(a[3])}, right[2] = {wide(b[0]), wide(b[1])};
-    ::emulator::mma_tf32(c, left, right);
-  }
-#elif __CUDA_ARCH__ >= 800
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-#endif
-}
-
 // On sm_90a, four warps start products together, which run while the warps go on. Elsewhere, and on the emulator,
 // the calls that order them do nothing.
 namespace together {
@@ -139,6 +86,7 @@ __device__ __forceinline__ void publish_squares() {
 #endif
 }
 
+// wait_products, where there are any.
 template <int kLeft, int kCount>
 __device__ __forceinline__ void wait([[maybe_unused]] float (&sums)[kCount]) {
   if constexpr (kAvailable) wait_products<kLeft>(sums);
@@ -158,7 +106,7 @@ class Squares {
   uint32_t low_, high_;
 };
 
-// c [64, N] = a [64, 16] * b [N, 16]^T, plus c if `add`. Each warp has 16 rows of c, as N / 8 results of mma_f16.
+// c [64, N] = a [64, 16] * b [N, 16]^T, plus c if `add`. Each warp has 16 rows of c, as N / 8 results of mma_half.
 template <int kCount>
 __device__ __forceinline__ void multiply(float (&c)[kCount], uint64_t a, uint64_t b, bool add) {
   static_assert(kCount == 16 || kCount == 32);
@@ -176,7 +124,7 @@ __device__ __forceinline__ void multiply(float (&c)[kCount], uint64_t a, uint64_
         : "l"(a), "l"(b), "r"(int{add}));
 }
 
-// The same for a * b [16, N], where each warp has its rows of a as mma_f16 takes them.
+// The same for a * b [16, N], where each warp has its rows of a as mma_half takes them.
 template <int kCount>
 __device__ __forceinline__ void multiply(float (&c)[kCount], const uint32_t (&a)[4], uint64_t b, bool add) {
   static_assert(kCount == 16 || kCount == 32);
