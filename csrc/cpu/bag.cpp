@@ -153,7 +153,7 @@ void Backend::run(const Context& context, const TrainBags& train) {
   const int64_t length = round_up(1 + static_cast<int64_t>(kStretchTime / per_text), batch);
   int64_t flawed_turn = -1;
   train_stretches(context, train.descent, train.count, length, cost, threads, workspace(train, batch, nullptr).bytes,
-                  [&](int64_t begin, int64_t end, char* memory) {
+                  [&](int64_t begin, int64_t end, int, char* memory) {
                     const Workspace work = workspace(train, batch, memory);
                     TrainBags::Text texts[kLargestBatch];
                     Tally tally{};

@@ -1,6 +1,6 @@
 // word2vec with negative sampling. A window's words share their negatives, so it costs three small matrix products
 // and fetches seven new rows. A stretch of text is planned first, so that those rows can be asked for early.
-#include "cpu/word2vec_tile.h"
+#include "cpu/word2vec_copies.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
@@ -8,6 +8,30 @@ namespace {
 constexpr int64_t kLongestStretch = 2 * kNoiseSpan;
 constexpr Nanoseconds kStretchTime = 1e6;
 constexpr int kAhead = 2;  // groups
+
+// An input row's use is an occurrence of its word, and an output row's is one step.
+constexpr int32_t kInputUsesPerMerge = 16, kOutputUsesPerMerge = 64;
+constexpr int64_t kMostCopiedBytes = 8 << 20;  // of one table
+
+struct Tables {
+  OwnRows input, output;
+};
+
+// How many rows from the first each thread should have copies of. A copied row learns about `threads` times as slowly,
+// so its word must be far commoner than the average one.
+int64_t rows_to_copy(const TrainWords& train, int threads) {
+  const RowTable& table = train.descent.input;
+  if (threads == 1) return 0;
+  double load = 0;
+  for (int64_t id = 0; id < table.rows; ++id) load += 1 / train.tolerances[id].input;
+  const double least = load / static_cast<double>(table.rows) * threads * threads / 2;
+  // Copying all must take little time beside the training.
+  const int64_t most =
+      lesser(lesser(table.rows, kMostCopiedBytes / sizeof(real) / table.width), train.count / (64 * threads));
+  int64_t count = 0;
+  while (count < most && 1 / train.tolerances[count].input >= least) ++count;
+  return count;
+}
 
 struct PlannedGroup : OutputGroup {
   real signs[kSlots];  // as in formula::contrast, or 0 for none
@@ -48,13 +72,14 @@ void draw_negatives(const TrainWords& train, int64_t at, int32_t* sets) {
 }
 
 // Returns the number of turns.
-int64_t plan(const TrainWords train, int64_t begin, int64_t end, float share, const Workspace work) {
+int64_t plan(const TrainWords train, int64_t begin, int64_t end, float share, const Workspace work, Tables& tables) {
   int64_t planned = 0;
   PlannedGroup* group = work.groups;
   for (int64_t at = begin; at < end; ++at) {
     if (at == begin || at % kNoiseSpan == 0) draw_negatives(train, at, work.negatives);
     const TrainWords::Context context = train.context(at);
     const float lr = train.descent.lr(at, train.count);
+    if (context.size) tables.input.count_use(train.text[at]);
     for (int turn = 0; turn < train.turns(context.size); ++turn) {
       work.contexts[planned++] = train.cbow ? context : context.turn(turn);
       const int32_t* drawn = work.negatives + at % kNoiseSets * train.negatives;
@@ -64,7 +89,8 @@ int64_t plan(const TrainWords train, int64_t begin, int64_t end, float share, co
           const int32_t id = train.output(at, first + k, [&]() PYDL_LAMBDA {
             return turn ? train.negative(at, turn, first + k) : drawn[first + k - 1];
           });
-          group->rows[k] = id < 0 ? work.spare : row_of(train.descent.output, id);
+          if (id >= 0) tables.output.count_use(id);
+          group->rows[k] = id < 0 ? work.spare : tables.output.row(id);
           group->rates[k] = id < 0 ? 0 : train.rate(lr, train.tolerances[id].output, share);
           group->signs[k] = id < 0 ? 0 : first + k ? 1 : -1;
         }
@@ -87,10 +113,25 @@ PYDL_INLINE void take_slopes(real* scores, int count, const PlannedGroup& group,
   }
 }
 
+// Steps each input by the gradient, and leaves that zero.
+PYDL_INLINE void spread(real* gradient, const InputRow* inputs, int count, int64_t width) {
+  for_strips(width, [&](int64_t c, auto n) PYDL_LAMBDA {
+    Vec parts[n.value];
+    for (int v = 0; v < n.value; ++v)
+      parts[v] = Vec::load(gradient + c + v * kLanes), Vec(0).store(gradient + c + v * kLanes);
+    for (int i = 0; i < count; ++i) {
+      const Vec rate(inputs[i].rate);
+      real* row = inputs[i].stepped + c;
+      for (int v = 0; v < n.value; ++v) fma(rate, parts[v], Vec::load(row + v * kLanes)).store(row + v * kLanes);
+    }
+  });
+}
+
 template <bool kCbow>
-Tally train_stretch(const TrainWords train, int64_t begin, int64_t end, float share, const Workspace work) {
+Tally train_stretch(const TrainWords train, int64_t begin, int64_t end, float share, const Workspace work,
+                    Tables tables) {
   const RowTable table = train.descent.input;
-  const int64_t width = table.width, planned = plan(train, begin, end, share, work);
+  const int64_t width = table.width, planned = plan(train, begin, end, share, work, tables);
   const PlannedGroup *group = work.groups, *const last = group + planned * train.groups() - 1;
   const InputRow mean{work.mean, work.gradient, 1};
   LogisticLoss loss;
@@ -98,16 +139,15 @@ Tally train_stretch(const TrainWords train, int64_t begin, int64_t end, float sh
   for (int64_t p = 0; p < planned; ++p) {
     const TrainWords::Context context = work.contexts[p];
     if (const int64_t at = context.centre + train.window + kAhead; at < train.count && table.has(train.text[at]))
-      for (int64_t c = 0; c < width; c += kLine) prefetch_line(row_of(table, train.text[at]) + c);
+      for (int64_t c = 0; c < width; c += kLine) prefetch_line(tables.input.row(train.text[at]) + c);
     const float lr = train.descent.lr(context.centre, train.count);
     for (int i = 0; i < context.size; ++i) {
       const int32_t id = train.text[context[i]];
-      work.inputs[i] = {row_of(table, id), row_of(table, id), train.rate(lr, train.tolerances[id].input, share)};
+      real* row = tables.input.row(id);
+      work.inputs[i] = {row, row, train.rate(lr, train.tolerances[id].input, share)};
     }
-    if constexpr (kCbow) {
+    if constexpr (kCbow)
       average(context.size, [&](int64_t i) PYDL_LAMBDA { return work.inputs[i].values; }, width, work.mean);
-      __builtin_memset(work.gradient, 0, width * sizeof(real));
-    }
     const InputRow* inputs = kCbow ? &mean : work.inputs;
     const int count = kCbow ? 1 : context.size;
     for (int g = 0; g < train.groups(); ++g, ++group) {
@@ -115,11 +155,10 @@ Tally train_stretch(const TrainWords train, int64_t begin, int64_t end, float sh
       take_slopes(work.scores, count, *group, loss);
       descend(inputs, count, *group, width, work.scores, kSlots, group[lesser(kAhead, last - group)]);
     }
-    if constexpr (kCbow)
-      for (int i = 0; i < context.size; ++i)
-        add_step(work.inputs[i].stepped, work.inputs[i].rate, work.gradient, width);
+    if constexpr (kCbow) spread(work.gradient, work.inputs, context.size, width);
     losses += count;
   }
+  tables.input.merge_due(), tables.output.merge_due();
   return {loss.total(), static_cast<double>(losses)};
 }
 
@@ -133,10 +172,29 @@ void Backend::run(const Context& context, const TrainWords& train) {
   const Nanoseconds cost = per_word * static_cast<double>(train.count);
   const int threads = train.workers(threads_for(cost));
   const auto stretch = train.cbow ? train_stretch<true> : train_stretch<false>;
+  const int64_t copied = rows_to_copy(train, threads);
+  const auto carve = [&](Carver& carver) PYDL_LAMBDA {
+    return Tables{{train.descent.input, copied, threads, kInputUsesPerMerge, carver},
+                  {train.descent.output, copied, threads, kOutputUsesPerMerge, carver}};
+  };
+  Carver size{nullptr};
+  carve(size);
+  const Scratch copies(context, greater(1, threads * size.used));
+  const auto tables_of = [&](int64_t worker) PYDL_LAMBDA {
+    Carver carver{copies.as<char>() + worker * size.used};
+    return carve(carver);
+  };
+  parallel_tasks(threads, static_cast<Nanoseconds>(size.used), threads,
+                 [&](int64_t worker, int) { tables_of(worker).input.start(), tables_of(worker).output.start(); });
   train_stretches(context, train.descent, train.count, length, cost, threads, workspace(train, length, nullptr).bytes,
-                  [&](int64_t begin, int64_t end, char* memory) {
-                    return stretch(train, begin, end, 1.0f / threads, workspace(train, length, memory));
+                  [&](int64_t begin, int64_t end, int worker, char* memory) {
+                    return stretch(train, begin, end, 1.0f / threads, workspace(train, length, memory),
+                                   tables_of(worker));
                   });
+  parallel_for(copied, static_cast<Nanoseconds>(size.used), [&](int64_t begin, int64_t end) {
+    for (int worker = 0; worker < threads; ++worker)
+      tables_of(worker).input.finish(begin, end), tables_of(worker).output.finish(begin, end);
+  });
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -115,11 +115,12 @@ PYDL_INLINE void descend(const InputRow* inputs, int count, const OutputGroup& g
 // Calls body(column, n) on strips of n vectors that cover a row. n is a constant, so a strip fits in registers.
 template <class Body>
 PYDL_INLINE void for_strips(int64_t width, const Body& body) {
+  constexpr int kMost = 8;
   int64_t c = 0;
-  for (; c + 4 * kLanes <= width; c += 4 * kLanes) body(c, std::integral_constant<int, 4>{});
-  if (c + 3 * kLanes == width) return body(c, std::integral_constant<int, 3>{});
-  if (c + 2 * kLanes == width) return body(c, std::integral_constant<int, 2>{});
-  if (c < width) body(c, std::integral_constant<int, 1>{});
+  for (; c + kMost * kLanes <= width; c += kMost * kLanes) body(c, std::integral_constant<int, kMost>{});
+  [&]<int... kRest>(std::integer_sequence<int, kRest...>) PYDL_LAMBDA {
+    (void)((c + (kRest + 1) * kLanes == width && (body(c, std::integral_constant<int, kRest + 1>{}), true)) || ...);
+  }(std::make_integer_sequence<int, kMost - 1>{});
 }
 
 // mean [width] = the mean of row(i) for i below `count`.
@@ -170,8 +171,8 @@ struct Tally {
   double loss, count;
 };
 
-// Runs stretch(begin, end, memory) -> Tally over [0, count), and stores the totals. Stretches start in order, as the
-// falling rate needs. `memory` is `bytes` of the thread's own, zeros at first.
+// Runs stretch(begin, end, worker, memory) -> Tally over [0, count), and stores the totals. Stretches start in order,
+// as the falling rate needs. `memory` is `bytes` of the thread's own, zeros at first.
 template <class Stretch>
 PYDL_INLINE void train_stretches(const Context& context, const Descent& descent, int64_t count, int64_t length,
                                  Nanoseconds cost, int threads, int64_t bytes, const Stretch& stretch) {
@@ -185,7 +186,8 @@ PYDL_INLINE void train_stretches(const Context& context, const Descent& descent,
   alignas(kApart) int64_t next = 0;
   parallel_tasks(ceil_div(count, length), cost, threads, [&](int64_t, int worker) {
     const int64_t begin = __atomic_fetch_add(&next, length, __ATOMIC_RELAXED);
-    const Tally part = stretch(begin, lesser(begin + length, count), scratch.as<char>() + worker * each + kApart);
+    const Tally part =
+        stretch(begin, lesser(begin + length, count), worker, scratch.as<char>() + worker * each + kApart);
     tally_of(worker)->loss += part.loss, tally_of(worker)->count += part.count;
   });
   Tally all{};

@@ -55,7 +55,8 @@ struct alignas(8) Tolerance {
 // Negative sampling at each position of `text` that has a context. The outputs of a position are its word and
 // `negatives` drawn ones, less those that equal it. Its inputs are the context's rows (skip-gram) or their mean (CBOW,
 // where each row takes the mean's whole step). Each input has a loss: the sum of formula::contrast over the outputs.
-// There is one step for each turn of inputs and group of outputs, in that order. Each turn has other negatives.
+// On several threads, the CPU trains copies of the first rows that have little tolerance, and adds a part of their
+// change. There is one step for each turn of inputs and group of outputs, in that order. Each turn has other negatives.
 struct TrainWords {
   Descent descent;      // both tables have a row for each word
   const int32_t* text;  // [count]; an id that the tables lack ends a sentence

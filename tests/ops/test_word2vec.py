@@ -124,6 +124,28 @@ def test_workers_share_out_every_position_once(device, cbow):
     assert totals.tolist() == [pytest.approx(loss, rel=1e-5), count]
 
 
+@pytest.mark.parametrize("cbow", [False, True])
+def test_two_threads_add_three_quarters_of_the_change_of_their_copies(cbow):
+    pydl.set_num_threads(2)
+    rng = np.random.default_rng(0)
+    start = tables(rng, 400, 400, 16)
+    # Words 0 to 2 are merged several times on the way, and word 3 only at the end.
+    text = np.where(rng.random(2000) < 0.3, rng.integers(3, size=2000), rng.integers(3, 400, 2000)).astype(np.int32)
+    text[::100] = np.arange(20)
+    noise = np.stack([np.full(400, 2**31), np.arange(400) % 3], 1).astype(np.uint32)
+    tolerances = np.float32([[2, 2]] * 4 + [[1000, 1000]] * 396)
+    (inputs, outputs), loss, count = words_oracle(start, text, cbow, 2, 2, noise, tolerances, 5, (2e-5, 2e-5))
+    trained, sampling = on("cpu", *start), on("cpu", noise.view(np.int32), tolerances)
+    totals = _C._train_words(*trained, *on("cpu", text), cbow, 2, 2, *sampling, 5, 2e-5, 2e-5)
+    assert totals.tolist() == [pytest.approx(loss, rel=1e-3), count]
+    for got, wanted, first in zip(trained, (inputs, outputs), start, strict=True):
+        shares = ((got.numpy() - first) * (wanted - first)).sum(1)[:20] / ((wanted - first) ** 2).sum(1)[:20]
+        # Threads that write one row at the same moment may lose a step.
+        assert np.median(shares[:3]) == pytest.approx(0.75, abs=0.1)
+        assert shares[3] == pytest.approx(0.75, abs=0.02)
+        assert np.median(shares[4:]) == pytest.approx(1, abs=0.02)
+
+
 def test_subsample_maps_drops_and_thins():
     ids = np.random.default_rng(0).integers(-1, 3, 100_000).astype(np.int32)
     choices = np.array([[5, 2**32 - 1], [2**32 - 1, 2**32 - 1], [9, 2**30]], np.uint32).view(np.int32)
