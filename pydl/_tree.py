@@ -36,6 +36,11 @@ def to_tensor(array: np.ndarray) -> Tensor:
     return pydl.tensor(array.astype(name, copy=False))
 
 
+def _is_masked(array: np.ndarray) -> bool:
+    # Touching np.ma imports it, which a plain array need not wait for.
+    return type(array) is not np.ndarray and np.ma.isMaskedArray(array)
+
+
 class Splitter:
     """`split` gives the JSON tree of a value and collects its bulk data in `arrays`, named by their key paths."""
 
@@ -53,7 +58,7 @@ class Splitter:
             return value
         if isinstance(value, Tensor):
             return {"tensor": self._tensor(value, path)}
-        if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value) and value.dtype.names is None:
+        if isinstance(value, np.ndarray) and not _is_masked(value) and value.dtype.names is None:
             return self._array(value, path)
         prefix = f"{path}." if path else ""
         if isinstance(value, Mapping):

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "python/bind.h"
+#include "text/classify.h"
 #include "text/encode.h"
 
 namespace pydl::python {
@@ -147,11 +148,37 @@ void bind_word_table(py::module_& module) {
           "other"_a);
 }
 
+// What stays the same from one text to the next. Its Python object keeps the alphabet and the table alive.
+struct BagReader {
+  Alphabet* alphabet;
+  const WordTable* table;
+  NGrams ngrams;
+  Array<int32_t> row_of;
+};
+
+void bind_bag_reader(py::module_& module) {
+  py::class_<BagReader>(module, "_BagReader")
+      .def(py::init([](Alphabet& alphabet, const WordTable& table, int words, int shortest, int longest,
+                       int32_t buckets, const Array<int32_t>& row_of) {
+             return BagReader{&alphabet, &table, {words, shortest, longest, buckets}, row_of};
+           }),
+           "alphabet"_a, "table"_a, "words"_a, "shortest"_a, "longest"_a, "buckets"_a, "row_of"_a,
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def(
+          "likeliest",
+          [](const BagReader& self, const py::bytes& packed, In embedding, In output) {
+            const auto text = encode_ngrams({packed}, *self.alphabet, self.table, self.ngrams, self.ngrams.buckets);
+            return likeliest_class(text[0].ids, std::span(self.row_of.data(), self.row_of.size()), embedding, output);
+          },
+          "packed"_a, "embedding"_a, "output"_a);
+}
+
 }  // namespace
 
 void bind_text(py::module_& module) {
   bind_alphabet(module);
   bind_word_table(module);
+  bind_bag_reader(module);
   function(
       module, "_encode_words",
       [](const Packed& packed, Alphabet& alphabet, const WordTable& table, MaybeId unknown, MaybeId end) {

@@ -1,5 +1,8 @@
 """The `pydl` command. Each task imports its model only when it runs, which keeps start-up quick."""
 
+import atexit
+import gc
+import importlib
 import os
 import sys
 import warnings
@@ -7,23 +10,26 @@ from collections.abc import Sequence
 
 import typer
 
-from pydl.cli import classify, demo, embed, image, info, lm, ngram, tag
+_TASKS = ("image", "embed", "classify", "tag", "ngram", "lm")
+_COMMANDS = ("info", "demo")
 
-app = typer.Typer(
-    help="Train and use deep-learning models.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.add_typer(image.app, name="image")
-app.add_typer(embed.app, name="embed")
-app.add_typer(classify.app, name="classify")
-app.add_typer(tag.app, name="tag")
-app.add_typer(ngram.app, name="ngram")
-app.add_typer(lm.app, name="lm")
-app.command()(info.info)
-app.command()(demo.demo)
+
+def _app(first: str | None) -> typer.Typer:
+    """The task that the first argument names, or else all of them."""
+    app = typer.Typer(
+        help="Train and use deep-learning models.",
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [task for task in _TASKS if task == first] or [*_TASKS, *_COMMANDS]:
+        module = importlib.import_module(f"pydl.cli.{name}")
+        if name in _TASKS:
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
+    return app
 
 
 def _report(kind: str, message: object) -> None:
@@ -32,13 +38,17 @@ def _report(kind: str, message: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. A user's mistake is one line on standard error."""
+    if arguments is None:
+        # The process is ours. Imports make many objects and no garbage, and nothing needs collecting at its end.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    if len(arguments) <= 1 and set(arguments) <= {group.name for group in app.registered_groups}:
+    if len(arguments) <= 1 and set(arguments) <= set(_TASKS):
         arguments.append("--help")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:
-            return app(arguments, prog_name="pydl", standalone_mode=False) or 0
+            return _app(next(iter(arguments), None))(arguments, prog_name="pydl", standalone_mode=False) or 0
         except typer.TyperException as error:
             _report("error", error.format_message())
             return error.exit_code

@@ -328,6 +328,11 @@ class TextClassifier(NeuralModel):
         k, threshold: with either, each text gets a list: up to `k` labels, likeliest first, whose probabilities are at
             least `threshold`.
         """
+        lone = texts[0] if type(texts) is list and len(texts) == 1 else texts
+        if type(lone) is str and k is threshold is text is encoding is None and self.network.plain_bag():
+            network = self._network
+            best = self._classes.labels[self._lexicon.likeliest(lone, network.embedding.weight, network.output.weight)]
+            return best if lone is texts else [best]
         k = _checked_choice(k, threshold, self.classes_)
         scorer, labels = self._scorer(), self._classes.labels
         chunks = scorer.scores(self._rows(texts, text, encoding))

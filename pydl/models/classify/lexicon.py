@@ -1,13 +1,15 @@
 """Which row of the embedding table each word and n-gram has."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from pydl import _C, Tensor
 from pydl.models.classify.design import Design
 from pydl.text import Block, Corpus, Vocabulary, hash_ngrams
+from pydl.text.features import check_ngrams
 from pydl.text.tokenizer import FunctionTokenizer
 
 # The word of row 0, which is never a token. It ends every text, so no text is empty and a bag has a bias.
@@ -59,6 +61,22 @@ class Lexicon:
         table[buckets:] = np.arange(words)
         table[self.hashes] = words + self.slots
         return table
+
+    @cached_property
+    def _reader(self) -> _C._BagReader:
+        design = self.design
+        assert design.ngrams and design.buckets
+        shortest, longest = check_ngrams(design.ngrams, design.char_ngrams, design.buckets)
+        alphabet, table = design.tokenizer._alphabet(), self.vocabulary._table
+        return _C._BagReader(alphabet, table, design.ngrams, shortest, longest, design.buckets, self._row_of)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached tables."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def likeliest(self, text: str, embedding: Tensor, output: Tensor) -> int:
+        """The best class of one text under the weights of a bag network, by the shortest way."""
+        return self._reader.likeliest(self.design.tokenizer._pack_many((text,)), embedding, output)
 
     def _ids(self, corpus: Corpus, vocabulary: Vocabulary) -> Block:
         design = self.design

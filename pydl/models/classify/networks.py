@@ -43,6 +43,10 @@ class Network(nn.Module, ABC):
     def scores(self, texts: Block) -> Tensor:
         """(texts, classes), whatever their lengths."""
 
+    def plain_bag(self) -> bool:
+        """Whether the weights of `embedding` and `output` alone give the scores, as `Lexicon.likeliest` assumes."""
+        return False
+
     def inherit(self, old: "Network", source: np.ndarray) -> None:
         """Take over the weights of a network with fewer rows, where row i was `source[i]`."""
         self.start(None, source)
@@ -76,6 +80,11 @@ class BagNetwork(Network):
         else:
             _carry(table, vectors * _BAG_LENGTH, source)
             output.zero_()
+
+    def plain_bag(self) -> bool:
+        embedding, output = self.embedding, self.output
+        hooked = self._call_hooks or embedding._call_hooks or output._call_hooks
+        return not hooked and type(output) is nn.Linear and output.bias is None
 
     def forward(self, ids: Tensor, offsets: Tensor) -> Tensor:
         return self.output(self.embedding(ids, offsets))

@@ -105,6 +105,17 @@ def test_newlines_and_empty_texts_each_get_a_result():
     assert model.predict("x\n") == "a" and model.predict([]) == [] and model.predict_proba([]).shape == (0, 2)
 
 
+@pytest.mark.parametrize("options", [{}, {"ngrams": 3, "char_ngrams": (2, 3)}, {"tokenizer": list}])
+def test_one_text_gets_the_label_that_it_gets_in_a_list(options, device):
+    model = small(epochs=1, lr=0.01, device=device, **options).fit(TEXTS, LABELS)
+    texts = [*HELD[0], "", "Naïve, unseen!"]
+    together = model.predict(texts)
+    assert len(set(together)) > 1 and [model.predict(text) for text in texts] == together
+    assert pickle.loads(pickle.dumps(model)).predict(texts[:1]) == together[:1]
+    model.network.register_forward_hook(lambda module, inputs, scores: -scores)
+    assert model.predict(texts[0]) == model.predict(texts)[0] != together[0]
+
+
 def test_labels_come_back_as_they_went_in(tmp_path):
     small(class_weight={np.int64(7): 2}).fit(["x", "y"], np.array([7, 10])).save(tmp_path / "model")
     model = TextClassifier.load(tmp_path / "model")
