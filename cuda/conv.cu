@@ -106,10 +106,7 @@ class Images {
       : data(static_cast<const float*>(data)), groups(groups), channels(channels) {
     constexpr int64_t kElementsWorthALaunch = 1 << 13;  // of the patches, for each multiprocessor
     const int64_t least = kElementsWorthALaunch * properties(context.device.index).multiprocessors;
-    const char* pad = getenv("G_PAD");
-    if (groups > 1 || channels % 4 == 0 || channels < 3 || pixels * groups * channels * taps < least ||
-        (pad && *pad == '0'))
-      return;
+    if (groups > 1 || channels % 4 == 0 || channels < 3 || pixels * channels * taps < least) return;
     this->channels = round_up(channels, 4);
     const int64_t count = pixels * groups * this->channels;
     float* padded = padded_.emplace(context, count * sizeof(float)).as<float>();

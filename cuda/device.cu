@@ -1,10 +1,9 @@
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "core/error.h"
-#include "cuda/backend.h"
 #include "cuda/device.cuh"
+#include "cuda/trials.h"
 
 namespace pydl::cuda {
 
@@ -30,14 +29,9 @@ void allow_shared(const Context& context, const void* kernel, size_t bytes) {
   most = bytes;
 }
 
-// Only the code for sm_90 holds the wait, and graphs can record the overlap from CUDA 12.3.
+// Graphs can record the overlap from CUDA 12.3.
 bool may_start_early(const Context& context) {
-  static const bool wanted = [] {
-    bool built = false;
-    for (const int architecture : {__CUDA_ARCH_LIST__}) built |= architecture == 900;
-    return built && CUDART_VERSION >= 12030 && std::getenv("PYDL_CUDA_OVERLAP");
-  }();
-  return wanted && properties(context.device.index).architecture == 90;
+  return CUDART_VERSION >= 12030 && uses_trial(properties(context.device.index), Trial::Overlap);
 }
 
 }  // namespace

@@ -45,9 +45,7 @@ void Backend::run(const Context& context, const Gemm& g) {
   Result result = row_major(static_cast<float*>(g.c), g.m, g.n);
   result.bias = {static_cast<const float*>(g.bias), 0, false};
   result.accumulate = g.accumulate;
-  const char* force = getenv("G_TURN");
-  if (force ? *force == '0' || turned.engine != Engine::Warpgroups
-            : turned.engine != Engine::Warpgroups || plan.cycles <= turned.cycles)
+  if (turned.engine != Engine::Warpgroups || plan.cycles <= turned.cycles)
     return multiply_factors(context, plan, a, b, result);
 
   // Warpgroups treat the two operands differently, and here the transposed product is cheaper.

@@ -38,8 +38,7 @@ void multiply(const Context& context, const Plan& plan, const Source& a, const M
   if (plan.engine != Engine::Warpgroups) return multiply_plain<kOrderA, kOrderB>(context, plan, a, b, result);
   const int batches = b.batch_stride ? plan.batch : 1;
   if (!plan.is_split() && is_direct(kOrderB, b)) {
-    const Planes direct{
-        const_cast<float*>(b.data), batches, plan.n, plan.k, b.outer_stride, b.batch_stride, Method::Fma};
+    const Planes direct{const_cast<float*>(b.data), batches, plan.n, plan.k, b.outer_stride, b.batch_stride, false};
     return multiply_planes<kOrderA>(context, plan, a, direct, result);
   }
   const PlaneBuffer buffer(context, plan, batches);

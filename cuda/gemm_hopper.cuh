@@ -14,7 +14,7 @@
 namespace pydl::cuda::gemm::hopper {
 
 inline constexpr int kBlockThreads = 3 * ptx::kWarpgroupSize, kMultiplyingWarps = 8;
-inline constexpr int kMostStages = 8, kTileAlignment = 1024;
+inline constexpr int kTileAlignment = 1024;
 
 // One tile of one part.
 struct Task {
@@ -49,6 +49,8 @@ struct Barriers {
   ptx::Barrier full[kMostStages], empty[kMostStages];
   ptx::Barrier turn[2];  // of each multiplying warpgroup to start products
 };
+
+static_assert(sizeof(Barriers) + kTileAlignment <= kGroupSpareBytes);
 
 // A warpgroup's place in the ring of stages. Each holds a's tile, and then one for each plane of b.
 struct Ring {
@@ -114,7 +116,7 @@ __device__ __forceinline__ void copy_operands(const Problem<Source>& problem, Ri
       ring.empty().wait(ring.parity ^ 1);
       if (threadIdx.x == 0) copy_boxes<kOrder>(problem, task, depth, ring);
       if (problem.a_batches) continue;
-      fetcher.fetch(ring.a(plan), depth, plan.experiment & 2);
+      fetcher.fetch(ring.a(plan), depth);
       ring.full().arrive_after_copies();
     }
   }
@@ -128,17 +130,17 @@ class GroupProduct {
   __device__ __forceinline__ GroupProduct(const Plan& plan, Ring ring)
       : plan_(plan), ring_(ring), warp_(threadIdx.x / kWarpSize - 4), turn_parity_(warp_ < 4) {}
 
-  template <Method kMethod>
+  template <bool kSplit>
   __device__ __forceinline__ void sum(const Task& task) {
 #pragma unroll
     for (float& sum : sums_) sum = 0;
     read_stage();
 #pragma unroll 1
     for (int left = task.end_depth - task.first_depth; left > 0; left -= kDepth) {
-      if constexpr (kMethod == Method::Tf32)
-        add_rounded(left > kDepth);
+      if constexpr (kSplit)
+        add_split(left > kDepth);
       else
-        add_split<kMethod == Method::MixedTf32>(left > kDepth);
+        add_rounded(left > kDepth);
     }
   }
 
@@ -213,18 +215,17 @@ class GroupProduct {
   }
 
   // Starts to add a whole stage of one plane to `sums`, which the first product overwrites unless `add`.
-  template <bool kBf16>
   __device__ __forceinline__ void start(float (&sums)[kSums], const Fragments& a, int plane, bool add) const {
     const uint64_t b = ptx::describe_tile(ring_.b(plan_) + plane * kWidth * kDepth);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
 #pragma unroll
       for (int column = 0; column < kWidth; column += kProductWidth)
-        ptx::multiply_async<kProductWidth, kBf16>(sums + column / 2, a[step], b + 8 * column + 2 * step, add || step);
+        ptx::multiply_async<kProductWidth>(sums + column / 2, a[step], b + 8 * column + 2 * step, add || step);
   }
 
   __device__ __forceinline__ void take_turn() {
-    if (plan_.experiment & 1) ring_.barriers->turn[warp_ / 4].wait(turn_parity_);
+    ring_.barriers->turn[warp_ / 4].wait(turn_parity_);
     turn_parity_ ^= 1;
     ptx::begin_products();
   }
@@ -239,7 +240,7 @@ class GroupProduct {
   __device__ __forceinline__ void finish_turn(float (&sums)[kSums], bool more) {
     const int lane = threadIdx.x % kWarpSize;
     ptx::commit_products();
-    if (lane == 0 && (plan_.experiment & 1)) ring_.barriers->turn[warp_ / 4 ^ 1].arrive();
+    if (lane == 0) ring_.barriers->turn[warp_ / 4 ^ 1].arrive();
     ptx::Barrier& empty = ring_.empty();
     ring_.advance(plan_);
     if (more) read_stage();
@@ -256,31 +257,23 @@ class GroupProduct {
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) a[i / 4][i % 4] = ptx::settled(tf32::nudged(values_[i / 4][i % 4]));
     take_turn();
-    start<false>(sums_, a, 0, true);
+    start(sums_, a, 0, true);
     finish_turn(sums_, more);
   }
 
   // Tensor cores round towards zero, which a long sum would pile up, so they make only one stage's, small terms first.
-  template <bool kMixed>
   __device__ __forceinline__ void add_split(bool more) {
     Fragments high, low;
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) {
-      const float x = values_[i / 4][i % 4], rest = tf32::low_part(x);
-      high[i / 4][i % 4] = ptx::settled(tf32::high_part(x));
-      // b's pairs are the other way round, so each number meets the other's low part.
-      low[i / 4][i % 4] = ptx::settled(kMixed ? ptx::to_bf16_pair(x, rest) : __float_as_uint(rest));
+      high[i / 4][i % 4] = ptx::settled(tf32::high_part(values_[i / 4][i % 4]));
+      low[i / 4][i % 4] = ptx::settled(__float_as_uint(tf32::low_part(values_[i / 4][i % 4])));
     }
     float part[kSums];
     take_turn();
-    if constexpr (kMixed) {
-      start<true>(part, low, 1, false);
-      ptx::begin_products();
-    } else {
-      start<false>(part, low, 0, false);
-      start<false>(part, high, 1, true);
-    }
-    start<false>(part, high, 0, true);
+    start(part, low, 0, false);
+    start(part, high, 1, true);
+    start(part, high, 0, true);
     finish_turn(part, more);
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums_[i] += part[i];
@@ -313,13 +306,10 @@ __device__ __forceinline__ void make_sums(const Plan& plan, const Source& a, con
   GroupProduct<kWidth, kOrder> product(plan, ring);
   for (int index = blockIdx.x; index < Task::count(plan); index += gridDim.x) {
     const Task task(plan, index);
-    if (kWidth == 256 || plan.method == Method::Tf32) {
-      product.template sum<Method::Tf32>(task);
+    if (kWidth == 256 || !plan.is_split()) {
+      product.template sum<false>(task);
     } else if constexpr (kWidth < 256) {
-      if (plan.method == Method::MixedTf32)
-        product.template sum<Method::MixedTf32>(task);
-      else
-        product.template sum<Method::SplitTf32>(task);
+      product.template sum<true>(task);
       product.repair(task, a, b);
     }
     product.store(task, result);
@@ -364,12 +354,12 @@ void multiply(const Context& context, const Plan& plan, const Source& a, const P
                       : plan.width == 128 ? multiply_stream<128, kOrder, Source>
                                           : multiply_stream<256, kOrder, Source>;
   const unsigned blocks = lesser(Task::count(plan), properties(context.device.index).multiprocessors);
-  const size_t shared_bytes = sizeof(Barriers) + kTileAlignment + plan.stages * stage_floats(plan) * sizeof(float);
+  const size_t shared_bytes = kGroupSpareBytes + plan.stages * stage_floats(plan) * sizeof(float);
   const ptx::TensorMap b_map =
       map_matrices(context, b.as_source(), b.count() * b.batches, plan.width >> plan.paired, !plan.is_split());
   Problem<Source> problem{{}, b_map, 0, plan, a, b, result};
   if constexpr (std::is_same_v<Source, MatrixSource>) {
-    if (is_mappable(a) && !(plan.experiment & 4)) {
+    if (is_mappable(a)) {
       problem.a_batches = a.batch_stride ? plan.batch : 1;
       problem.a_map = map_matrices(context, a, problem.a_batches, StreamTile<kOrder>::kLines, !plan.is_split());
     }

@@ -1,26 +1,18 @@
-#include <cstdlib>
-
 #include "core/error.h"
 #include "cuda/backend.h"
 #include "cuda/gemm_plan.cuh"
-#include "cuda/ptx_hopper.cuh"
+#include "cuda/trials.h"
 
 namespace pydl::cuda::gemm {
 namespace {
 
-int knob(const char* name, int otherwise) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : otherwise;
-}
-
 constexpr int64_t kMaxSize = int64_t{1} << 30;  // leaves room to step past the end in 32 bits
 constexpr int64_t kMinTensorCoreVolume = 32 * 32 * 32;
 constexpr int64_t kMostNarrowColumns = 4;
+constexpr int kLineBytes = kDepth * sizeof(float);
 constexpr int64_t kMinPartDepth = 4 * kDepth;
-// MixedTf32 is off by 7e-7 of the result's norm, which float32's own rounding reaches in sums of about this length.
-constexpr int64_t kMinMixedDepth = 1 << 30;
 
-// Costs on an H100, in its cycles.
+// Costs in the cycles of an H100, worked out from its data sheet.
 constexpr float kLaunchCycles = 4000;
 constexpr float kCacheBytesPerCycle = 40, kMemoryBytesPerCycle = 12;  // for each multiprocessor
 
@@ -30,8 +22,7 @@ int64_t count_tiles(const Sizes& sizes, int rows, int columns) {
 
 // Cuts the product into tiles, and into as many parts as fit `room` blocks.
 Plan cut(const Sizes& sizes, Method method, int rows, int width, int64_t room, int64_t least_depth) {
-  const int64_t parts =
-      greater(1, knob("G_PARTS", lesser(sizes.k / least_depth, room / count_tiles(sizes, rows, width))));
+  const int64_t parts = greater(1, lesser(sizes.k / least_depth, room / count_tiles(sizes, rows, width)));
   Plan plan{};
   plan.batch = sizes.batch, plan.m = sizes.m, plan.n = sizes.n, plan.k = sizes.k;
   plan.method = method;
@@ -53,7 +44,6 @@ float estimate(const Properties& card, const Plan& plan, float stage_cycles, flo
 }
 
 int choose_extent(const Properties& card, const Sizes& sizes) {
-  if (const int forced = knob("G_EXTENT", 0)) return forced;
   const int64_t small = count_tiles(sizes, 32, 32), medium = count_tiles(sizes, 64, 64),
                 large = count_tiles(sizes, 128, 128);
   const int64_t most_parts = greater(1, sizes.k / kMinPartDepth / 8);
@@ -65,10 +55,8 @@ int choose_extent(const Properties& card, const Sizes& sizes) {
 Plan plan_for_warps(const Properties& card, const Sizes& sizes, const Operands& operands, Method method) {
   const int extent = choose_extent(card, sizes);
   const int stages = card.architecture < 80 ? 2 : 3;  // without asynchronous copies a third has no use, and no room
-  const int64_t resident_teams = lesser(extent == 32   ? 8
-                                        : extent == 64 ? 3
-                                                       : 1,
-                                        card.shared_bytes / (stages * 2 * extent * kDepth * sizeof(float)));
+  const int64_t fit_registers = extent == 32 ? 8 : extent == 64 ? 3 : 1;
+  const int64_t resident_teams = lesser(fit_registers, card.shared_bytes / (stages * 2 * extent * kLineBytes));
   const int64_t room = resident_teams * card.multiprocessors;
   const int64_t wanted_teams = lesser(ceil_div(room, count_tiles(sizes, extent, extent)), ceil_div(sizes.k, kDepth));
   const int teams = extent == 32 ? greater(1, lesser(resident_teams, wanted_teams)) : 1;
@@ -76,10 +64,8 @@ Plan plan_for_warps(const Properties& card, const Sizes& sizes, const Operands& 
   plan.engine = Engine::Warps;
   plan.teams = teams;
   plan.stages = stages;
-  const float products_per_cycle = (method == Method::Fma         ? 90
-                                    : method == Method::SplitTf32 ? 110
-                                                                  : 300) *
-                                   (operands.a_has_vectors ? 1.0f : 0.7f);
+  const float peak = method == Method::Fma ? 90 : method == Method::SplitTf32 ? 110 : 300;
+  const float products_per_cycle = peak * (operands.a_has_vectors ? 1.0f : 0.7f);
   plan.cycles = estimate(card, plan, extent * extent * kDepth / products_per_cycle, extent * extent / 8);
   return plan;
 }
@@ -94,13 +80,12 @@ Plan plan_for_warpgroups(const Properties& card, const Sizes& sizes, const Opera
                          bool may_split) {
   Plan plan = cut(sizes, method, kGroupTileRows, width, may_split ? card.multiprocessors : 1, kMinPartDepth);
   plan.engine = Engine::Warpgroups;
-  plan.experiment = knob("G_X", 1);
-  plan.paired = knob("G_PAIR", width >= 128) && plan.row_tiles % 2 == 0 && card.multiprocessors % 2 == 0;
-  const int planes = plan.is_split() ? 2 : 1, line_bytes = kDepth * sizeof(float);
-  const int a_bytes = kGroupTileRows * line_bytes, b_bytes = planes * width * line_bytes;
-  plan.stages = lesser(knob("G_STAGES", 6), (card.shared_bytes - 2048) / (a_bytes + b_bytes));
+  plan.paired = width >= 128 && plan.row_tiles % 2 == 0 && card.multiprocessors % 2 == 0;
+  const int planes = plan.is_split() ? 2 : 1;
+  const int a_bytes = kGroupTileRows * kLineBytes, b_bytes = planes * width * kLineBytes;
+  plan.stages = lesser(kMostStages, (card.shared_bytes - kGroupSpareBytes) / (a_bytes + b_bytes));
 
-  const float multiplying = 4 * width * (method == Method::SplitTf32 ? 3 : planes);
+  const float multiplying = 4 * width * (plan.is_split() ? 3 : 1);
   const float copying =
       ((operands.a_has_vectors ? 1 : 2) * a_bytes + b_bytes / (1 + plan.paired)) / kCacheBytesPerCycle;
   plan.cycles = 1500 + estimate(card, plan, fmaxf(1.1f * multiplying, copying), 500 + 16 * width);
@@ -131,19 +116,14 @@ Plan make_plan(const Context& context, const Sizes& sizes, const Operands& opera
              ": a product of ", batch, " x (", m, ", ", k, ") and (", k, ", ", n,
              ") is too large for the GPU, where no size may exceed ", kMaxSize, "; split it up");
   const Properties& card = properties(context.device.index);
-  if (operands.interleaved && n <= knob("G_NARROW", kMostNarrowColumns)) return plan_for_threads(card, sizes);
+  if (operands.interleaved && n <= kMostNarrowColumns) return plan_for_threads(card, sizes);
   Method method = choose_method(card, sizes);
   Plan best = plan_for_warps(card, sizes, operands, method);
-  if (card.architecture != 90 || !ptx::has_hopper_code() || method == Method::Fma) return best;
+  if (method == Method::Fma || !uses_trial(card, Trial::Wgmma)) return best;
 
-  const int forced = knob("G_WIDTH", -1);
-  if (forced == 0) return best;
-  if (forced > 0) best.cycles = 1e30f;
-  if (method == Method::Bf16) method = Method::Tf32;
-  if (method == Method::SplitTf32 && k >= knob("G_MIXED", kMinMixedDepth)) method = Method::MixedTf32;
+  if (method == Method::Bf16) method = Method::Tf32;  // which is faster on warpgroups than bf16 is on warps
   for (const int width : {32, 64, 128, 256}) {
     if (width == 256 && method != Method::Tf32) break;  // the registers hold two sums for each element
-    if (forced > 0 && width != forced) continue;
     for (const bool may_split : {false, true}) {
       const Plan plan = plan_for_warpgroups(card, sizes, operands, method, width, may_split);
       if (plan.cycles < best.cycles) best = plan;

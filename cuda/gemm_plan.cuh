@@ -26,6 +26,9 @@ enum class Engine {
 // The rows of a tile, where it is not square.
 inline constexpr int kGroupTileRows = 128, kNarrowRows = 4;
 
+// Of a warpgroup kernel: its stages, and the shared memory that it needs beside them.
+inline constexpr int kMostStages = 6, kGroupSpareBytes = 2048;
+
 // The threads that share out a square tile.
 __host__ __device__ constexpr int team_size(int extent) { return extent == kWarpColumns ? kWarpSize : 2 * extent; }
 
@@ -40,12 +43,11 @@ struct Plan {
   // A product with too few tiles to fill the card is split along k.
   int parts, part_depth;
   float cycles;  // an estimate, to choose between plans
-  int experiment;
 
-  __host__ __device__ bool is_split() const { return method == Method::SplitTf32 || method == Method::MixedTf32; }
+  __host__ __device__ bool is_split() const { return method == Method::SplitTf32; }
 };
 
-// What matmul_precision() means for a product on this card. Never MixedTf32.
+// What matmul_precision() means for a product on this card.
 Method choose_method(const Properties& card, const Sizes& sizes);
 
 // Raises if a size is too large for the kernels' 32-bit indices.

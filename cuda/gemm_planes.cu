@@ -52,8 +52,8 @@ __global__ void __launch_bounds__(kThreads) pack_kernel(const __grid_constant__ 
 Planes lay_out(const Plan& plan, int batches) {
   // For the copy engine, each row of a box is one line of the cache.
   const int64_t row_stride = plan.engine == Engine::Warpgroups ? round_up(plan.k, kDepth) : plan.k;
-  const Method method = plan.engine == Engine::Warpgroups && plan.is_split() ? plan.method : Method::Fma;
-  return {nullptr, batches, plan.n, plan.k, row_stride, plan.n * row_stride, method};
+  const bool split = plan.engine == Engine::Warpgroups && plan.is_split();
+  return {nullptr, batches, plan.n, plan.k, row_stride, plan.n * row_stride, split};
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The operand b [batch, n, k] of a product, written out with the depth innermost, in the form that its kernel takes.
-// Warpgroups read it straight from shared memory, so for them it is already rounded, or split into two planes.
+// Warpgroups read it straight from shared memory, so for an accurate product it is already split into two planes.
 #pragma once
 
 #include "cuda/gemm_plan.cuh"
@@ -11,9 +11,9 @@ struct Planes {
   float* data;
   int batches, rows, depth;  // one batch serves all
   int64_t row_stride, batch_stride;
-  Method method;  // Fma for plain numbers, which the copy engine can round to TF32
+  bool split;  // if not, the numbers are plain, and the copy engine can round them to TF32
 
-  __host__ __device__ int count() const { return method == Method::Fma ? 1 : 2; }
+  __host__ __device__ int count() const { return split ? 2 : 1; }
 
   __device__ __forceinline__ float* at(int batch, int row, int k) const {
     return data + (batches > 1 ? batch : 0) * batch_stride + row * row_stride + k;
@@ -22,25 +22,21 @@ struct Planes {
   // A number that cannot be split stays whole, and its low part, NaN, spoils every sum that it is in.
   __device__ __forceinline__ void store(int batch, int row, int k, float x) const {
     float* high = at(batch, row, k);
-    const bool splits = method != Method::Fma && fabsf(x) < 0x1.fep127f;
+    const bool splits = split && fabsf(x) < 0x1.fep127f;
     *high = splits ? __uint_as_float(tf32::high_part(x)) : x;
-    if (method == Method::Fma) return;
-    const float low = tf32::low_part(x);
-    const uint32_t bits = method == Method::MixedTf32 ? ptx::to_bf16_pair(low, x) : tf32::high_part(low);
-    high[batches * batch_stride] = __uint_as_float(splits ? bits : kSpoilt);
+    if (!split) return;
+    high[batches * batch_stride] = splits ? __uint_as_float(tf32::high_part(tf32::low_part(x))) : NAN;
   }
 
   // Of split planes.
   __device__ __forceinline__ float load(int batch, int row, int k) const {
     const float* high = at(batch, row, k);
-    const uint32_t low = __float_as_uint(high[batches * batch_stride]);
-    return low == kSpoilt ? *high : *high + __uint_as_float(method == Method::MixedTf32 ? low << 16 : low);
+    const float low = high[batches * batch_stride];
+    return low == low ? *high + low : *high;
   }
 
   // Its batches are those of the first plane, and then those of the second.
   MatrixSource as_source() const { return MatrixSource(data, rows, depth, row_stride, batch_stride); }
-
-  static constexpr uint32_t kSpoilt = 0x7fffffff;  // NaN as a float, and as two bf16
 };
 
 // Memory for the planes of a plan.

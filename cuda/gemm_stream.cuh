@@ -64,7 +64,7 @@ class StreamFetcher {
       find_places(first_row);
   }
 
-  __device__ __forceinline__ void fetch(float* tile, int depth, bool cached) {
+  __device__ __forceinline__ void fetch(float* tile, int depth) {
     if (!source_.vectors) return fetch_singly(tile, depth);
     if constexpr (Tile::kDepthInner)
       find_places(depth);
@@ -76,10 +76,7 @@ class StreamFetcher {
       for (int j = 0; j < kPlaces; ++j) {
         bool valid;
         const float* from = source_.at(lines_[i], places_[j], valid);
-        if (cached)
-          ptx::copy_async_cached(tile + Tile::offset(outer(i), inner(j)), from, valid);
-        else
-          ptx::copy_async<float4>(tile + Tile::offset(outer(i), inner(j)), from, valid);
+        ptx::copy_async<float4>(tile + Tile::offset(outer(i), inner(j)), from, valid);
       }
     }
   }

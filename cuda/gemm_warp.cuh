@@ -9,7 +9,6 @@ namespace pydl::cuda::gemm {
 enum class Method {
   Fma,
   SplitTf32,  // float32-accurate: each operand is a sum of two TF32 numbers, and three of the four products are made
-  MixedTf32,  // the same, but the two small products are made as one in bf16; only warpgroups have it
   Tf32,
   Bf16,
 };

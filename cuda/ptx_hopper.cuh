@@ -15,18 +15,6 @@
 
 namespace pydl::cuda::ptx {
 
-// Whether this build holds code for sm_90a. If not, an H100 runs that of sm_80.
-constexpr bool has_hopper_code() {
-#ifdef PYDL_EMULATED
-  return true;
-#else
-  constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};
-  for (const int architecture : kBuilt)
-    if (architecture == 900) return true;
-  return false;
-#endif
-}
-
 __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
 #ifdef PYDL_EMULATED
   return static_cast<uint32_t>(static_cast<const char*>(pointer) - dynamic_shared<char>());
@@ -148,13 +136,7 @@ __device__ __forceinline__ uint32_t settled(uint32_t operand) {
   return operand;
 }
 
-__device__ __forceinline__ void copy_async_cached(float* to, const float* from, bool valid) {
-  PYDL_HOPPER(copy_async(to, from, 16, valid ? 16 : 0),
-              "cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-              "l"(__cvta_generic_to_global(from)), "r"(valid ? 16 : 0) : "memory");
-}
-
-// Comes between other code's use of some registers and a product's, and between products of different kinds.
+// Comes between other code's use of some registers and a product's.
 __device__ __forceinline__ void begin_products() {
   PYDL_HOPPER(begin_products(), "wgmma.fence.sync.aligned;" :: : "memory");
 }
@@ -181,19 +163,18 @@ __device__ __forceinline__ void wait_products([[maybe_unused]] float (&sums)[kCo
 #define PYDL_NAMES_32 PYDL_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define PYDL_NAMES_64 PYDL_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
                                     ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define PYDL_WGMMA_OF(kind, tail, width, operands, flag, ...)                                                       \
-  PYDL_HOPPER(multiply_async(c, kWidth, a, b, kBf16, add),                                                          \
-              "{ .reg .pred add; setp.ne.b32 add, " flag ", 0; wgmma.mma_async.sync.aligned.m64n" #width kind " {"  \
-              operands ", add, 1, 1" tail "; }"                                                                     \
-              : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}))
-#define PYDL_WGMMA(width, ...)                                                                                      \
-  if constexpr (kWidth == width && kBf16) { PYDL_WGMMA_OF("k16.f32.bf16.bf16", ", 0", width, __VA_ARGS__); }        \
-  if constexpr (kWidth == width && !kBf16) { PYDL_WGMMA_OF("k8.f32.tf32.tf32", "", width, __VA_ARGS__); }
+#define PYDL_WGMMA(width, operands, flag, ...)                                                                 \
+  if constexpr (kWidth == width) {                                                                             \
+    PYDL_HOPPER(multiply_async(c, kWidth, a, b, add),                                                          \
+                "{ .reg .pred add; setp.ne.b32 add, " flag ", 0; wgmma.mma_async.sync.aligned.m64n" #width     \
+                "k8.f32.tf32.tf32 {" operands ", add, 1, 1; }"                                                 \
+                : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}));            \
+  }
 
-// Starts c [64, kWidth] = a [64, 8] * b [kWidth, 8] transposed, plus c if `add`. Each warp has 16 rows of a and c, with
-// the lanes' shares as in mma_tf32, where c has four more numbers for each 8 columns. With kBf16 each word of a and b
-// is a pair of neighbours along the depth. `b` comes from describe_tile.
-template <int kWidth, bool kBf16>
+// Starts c [64, kWidth] = a [64, 8] * b [kWidth, 8] transposed in TF32, plus c if `add`. Each warp has 16 rows of a and
+// c, with the lanes' shares as in mma_tf32, where c has four more numbers for each 8 columns. `b` comes from
+// describe_tile.
+template <int kWidth>
 __device__ __forceinline__ void multiply_async(float* c, const uint32_t (&a)[4], uint64_t b, bool add) {
   static_assert(kWidth == 32 || kWidth == 64 || kWidth == 128);
   PYDL_WGMMA(32, PYDL_NAMES_16 "}, {%16, %17, %18, %19}, %20", "%21", PYDL_SUMS_16(0))

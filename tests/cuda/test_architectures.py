@@ -13,15 +13,21 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize(
-    ("architecture", "names"), [*((number, ["gemm", "conv"]) for number in (75, 86, 90)), (90, ["large_products"])]
+    ("architecture", "trials", "names"),
+    [
+        (75, "", ["gemm", "conv", "recurrent"]),
+        (86, "", ["gemm", "conv", "recurrent"]),
+        (90, "", ["gemm", "conv"]),
+        (90, "wgmma", ["conv", "large_products"]),
+    ],
 )
-def test_matrix_kernels(architecture, names):
+def test_matrix_kernels(architecture, trials, names):
     if not pydl.cuda.get_device_name().startswith("Emulated"):
         pytest.skip("only the emulator can be another card")
     files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
-        env={**os.environ, "PYDL_EMULATED_ARCH": str(architecture)},
+        env={**os.environ, "PYDL_EMULATED_ARCH": str(architecture), "PYDL_CUDA_TRIALS": trials},
         capture_output=True,
         text=True,
     )

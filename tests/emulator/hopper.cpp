@@ -24,7 +24,7 @@ struct Product {
   const uint32_t* a;
   const char* b;
   int width, group;
-  bool bf16, add;
+  bool add;
 };
 
 struct ProductQueue {
@@ -77,7 +77,7 @@ void run(const Product& product) {
       check_access(word, 4, Access::Read, nullptr);
       std::memcpy(&b[i], word, 4);
     }
-    (product.bf16 ? mma_bf16 : mma_tf32)(product.c + column / 2, product.a, b);
+    mma_tf32(product.c + column / 2, product.a, b);
   }
 }
 
@@ -153,13 +153,12 @@ void begin_products() {
   own_queue().fenced = true;
 }
 
-void multiply_async(float* c, int width, const uint32_t* a, uint64_t b, bool bf16, bool add) {
+void multiply_async(float* c, int width, const uint32_t* a, uint64_t b, bool add) {
   ProductQueue& queue = own_queue();
-  const bool follows_its_kind = !queue.products.empty() && queue.products.back().bf16 == bf16;
-  if (!std::exchange(queue.fenced, false) && !follows_its_kind) reject("wgmma without its fence");
+  if (!std::exchange(queue.fenced, false) && queue.products.empty()) reject("wgmma without its fence");
   if (b >> 14 != (uint64_t{1} << 62 | uint64_t{64} << 32 | 1 << 16) >> 14)
     reject("an unknown kind of wgmma descriptor");
-  queue.products.push_back({c, a, current->block->shared + (b & 0x3fff) * 16, width, queue.committed, bf16, add});
+  queue.products.push_back({c, a, current->block->shared + (b & 0x3fff) * 16, width, queue.committed, add});
 }
 
 void commit_products() { ++own_queue().committed; }

@@ -28,7 +28,7 @@ void copy_box(float* to, const void* map, int x, int y, int z, void* barrier);
 void copy_box_to_pair(float* to, const void* map, int x, int y, int z, void* barrier);
 
 void begin_products();
-void multiply_async(float* c, int width, const uint32_t* a, uint64_t b, bool bf16, bool add);
+void multiply_async(float* c, int width, const uint32_t* a, uint64_t b, bool add);
 void commit_products();
 void wait_products(int groups_left);
 

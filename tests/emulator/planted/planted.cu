@@ -111,7 +111,7 @@ __global__ void warpgroup(const float* in, float* out, bool bug) {
   const uint32_t one = __float_as_uint(1), ones[] = {one, one, one, one};
   float sums[16] = {};
   if (!planted(Hopper::ProductFence)) ptx::begin_products();
-  ptx::multiply_async<32, false>(sums, ones, ptx::describe_tile(tile), false);
+  ptx::multiply_async<32>(sums, ones, ptx::describe_tile(tile), false);
   ptx::commit_products();
   planted(Hopper::ProductWait) ? ptx::wait_products<1>(sums) : ptx::wait_products<0>(sums);
   if (threadIdx.x < kCount) out[threadIdx.x] = threadIdx.x + sums[0] + sums[1] - (threadIdx.x % 4 ? 0 : 28 + 284);
