@@ -5,17 +5,17 @@
 #include "cuda/attention_walk.cuh"
 #include "cuda/divisor.cuh"
 #include "cuda/fast_exp.cuh"
+#include "cuda/trials.h"
 
 namespace pydl::cuda {
 namespace attention {
 namespace {
 
-// Rows are padded to kDepth, a tile has kRows of them, and sums are made kPiece columns at a time. On sm_90a,
-// a multiprocessor has the registers for kWarps.
-template <int kDepth_, int kRows_, int kPiece_, int kWarps>
+// Rows are padded to kDepth, a tile has kRows of them, and sums are made kPiece columns at a time. With the
+// products of ptx::together, a multiprocessor has the registers for kWarps.
+template <int kDepth_, int kRows_, int kPiece_, int kWarps_>
 struct Shape {
-  static constexpr int kDepth = kDepth_, kRows = kRows_, kPiece = kPiece_;
-  static constexpr int kThreads = (ptx::together::kAvailable ? kWarps : 2 * kTeamWarps) * kWarpSize;
+  static constexpr int kDepth = kDepth_, kRows = kRows_, kPiece = kPiece_, kWarps = kWarps_;
   using Own = OwnRows<kDepth>;
   using Passing = Tiles<kDepth, kRows>;
 };
@@ -51,9 +51,10 @@ struct Place {
 
 __device__ __forceinline__ int block_rows() { return blockDim.x / kWarpSize * kStripRows; }
 
-template <class S, bool kPrecise>
-__global__ void __launch_bounds__(S::kThreads, 1)
+template <class S, class M>
+__global__ void __launch_bounds__((M::kTogether ? S::kWarps : 2 * kTeamWarps) * kWarpSize, 1)
     forward_kernel(const __grid_constant__ Awaited<Job<Attention>> given) {
+  if (M::kTogether && !ptx::together::kCompiled) return;
   const Job<Attention>& job = given.get();
   const Attention& a = job.contract;
   const Plan& plan = job.plan;
@@ -73,8 +74,8 @@ __global__ void __launch_bounds__(S::kThreads, 1)
   };
   queries.fetch(head.by_query(in.query, in.depth), warp, row, plan.vectors);
   fetch({stages}, 0);
-  Passing{stages}.template split<kPrecise>(warp);
-  queries.template split<kPrecise>(warp);
+  Passing{stages}.template split<M>(warp);
+  queries.template split<M>(warp);
   const auto scale = static_cast<float>(in.scale);
   const float factors[2] = {queries.down[0] * scale, queries.down[1] * scale};
 
@@ -84,12 +85,12 @@ __global__ void __launch_bounds__(S::kThreads, 1)
   for (int key = 0, stage = 0; key < seen; key += S::kRows, stage ^= 1) {
     const Passing tiles{stages + stage * Passing::kWords}, next{stages + (stage ^ 1) * Passing::kWords};
     const bool more = key + S::kRows < seen;
-    change_tiles();
+    change_tiles<M>();
     Strip<S::kRows> scores;
-    start_dots<kPrecise, false, S::kDepth>(scores, queries.words, warp, tiles.tile(0));
+    start_dots<M, false, S::kDepth>(scores, queries.words, warp, tiles.tile(0));
     if (more) fetch(next, key + S::kRows);
     Meeting<false, S::kRows> meeting(head, row, key, plan.mask_vectors);
-    ptx::together::wait<0>(scores.values);
+    M::template wait<0>(scores.values);
     meeting.score(scores, factors, tiles.notes(Passing::kFirstDown));
 
     float decays[2] = {peaks[0], peaks[1]};
@@ -102,10 +103,10 @@ __global__ void __launch_bounds__(S::kThreads, 1)
     }
     scores.for_each([&](int r, int, float& score) { totals[r] += score = fast_exp(score - tops[r]); });
     meeting.drop(scores);
-    const Weights<kPrecise, S::kRows> weights(scores, tiles.notes(Passing::kSecondDown));
+    const Weights<M, S::kRows> weights(scores, tiles.notes(Passing::kSecondDown));
     weights.template mix<S::kPiece>(sums, tiles.tile(1), in.value_depth,
                                     [&] { sums.for_each([&](int r, int, float& sum) { sum *= decays[r]; }); });
-    if (more) next.template split<kPrecise>(warp);
+    if (more) next.template split<M>(warp);
   }
 
   float* const normaliser = static_cast<float*>(a.normaliser) + head.normaliser_offset(row);
@@ -148,7 +149,7 @@ __global__ void __launch_bounds__(kThreads) means_kernel(const __grid_constant__
 
 // The gradients of a block's queries or, with kByKey, of its keys and values. Either side has two arrays: query and
 // dout, or key and value.
-template <class S, bool kPrecise, bool kByKey>
+template <class S, class M, bool kByKey>
 __device__ __forceinline__ void differentiate(const AttentionBackward& a, const float* means, const Plan& plan,
                                               const Head& own_head, int first) {
   using Passing = typename S::Passing;
@@ -188,9 +189,9 @@ __device__ __forceinline__ void differentiate(const AttentionBackward& a, const 
   for (int note = Passing::kTop; !kByKey && note < Passing::kNotes; ++note)
 #pragma unroll
     for (int r = 0; r < 2; ++r) own_notes[note][r] = row + r < queries ? note_of(own_head, note, row)[r] : 0;
-  Passing{stages}.template split<kPrecise>(warp);
+  Passing{stages}.template split<M>(warp);
 #pragma unroll
-  for (auto& rows : own) rows.template split<kPrecise>(warp);
+  for (auto& rows : own) rows.template split<M>(warp);
   const float scale = static_cast<float>(in.scale), boost = own_head.boost();
   const float factors[2] = {own[0].down[0] * scale, own[0].down[1] * scale};
   const float dfactors[2] = {own[1].down[0] * boost, own[1].down[1] * boost};
@@ -205,28 +206,28 @@ __device__ __forceinline__ void differentiate(const AttentionBackward& a, const 
       else
         return [&, note](int r, int) { return own_notes[note][r]; };
     };
-    change_tiles();
+    change_tiles<M>();
     Strip<S::kRows> weights, slopes;
-    start_dots<kPrecise, kByKey, S::kDepth>(weights, own[0].words, warp, tiles.tile(0));
-    start_dots<kPrecise, kByKey, S::kDepth>(slopes, own[1].words, warp, tiles.tile(1));
+    start_dots<M, kByKey, S::kDepth>(weights, own[0].words, warp, tiles.tile(0));
+    start_dots<M, kByKey, S::kDepth>(slopes, own[1].words, warp, tiles.tile(1));
     const int here = at, this_head = h;
     at += S::kRows;
     if (at >= end && h < last_head) ++h, at = begin;
     if (at < end) fetch(next, head_at(h), at);
     Meeting<kByKey, S::kRows> meeting(head_at(this_head), row, here, plan.mask_vectors);
 
-    ptx::together::wait<1>(weights.values);
+    M::template wait<1>(weights.values);
     meeting.score(weights, factors, tiles.notes(Passing::kFirstDown));
     const auto top = by_query(Passing::kTop), factor = by_query(Passing::kFactor);
     weights.for_each([&](int r, int j, float& x) { x = fast_exp(x - top(r, j)) * factor(r, j); });
 
-    ptx::together::wait<0>(slopes.values);
+    M::template wait<0>(slopes.values);
     meeting.drop(slopes);
     const ByColumn<S::kRows> down(tiles.notes(Passing::kSecondDown));
     const auto mean = by_query(Passing::kMean);
     slopes.for_each([&](int r, int j, float& x) { x = weights(r, j) * (x * down(r, j) * dfactors[r] - mean(r, j)); });
 
-    using Split = Weights<kPrecise, S::kRows>;
+    using Split = Weights<M, S::kRows>;
     Split split_slopes;
     const auto split = [&] { split_slopes = Split(slopes, tiles.notes(Passing::kFirstDown)); };
     if constexpr (kByKey) {
@@ -237,7 +238,7 @@ __device__ __forceinline__ void differentiate(const AttentionBackward& a, const 
       split();
     }
     split_slopes.template mix<S::kPiece>(sums, tiles.tile(0), in.depth, [&] {
-      if (at < end) next.template split<kPrecise>(warp);
+      if (at < end) next.template split<M>(warp);
     });
   }
 
@@ -247,18 +248,19 @@ __device__ __forceinline__ void differentiate(const AttentionBackward& a, const 
 }
 
 // Neighbouring blocks take the two sides of a head, so that one finds in the cache what the other has read.
-template <class S, bool kPrecise>
-__global__ void __launch_bounds__(S::kThreads, 1)
+template <class S, class M>
+__global__ void __launch_bounds__((M::kTogether ? S::kWarps : 2 * kTeamWarps) * kWarpSize, 1)
     backward_kernel(const __grid_constant__ Awaited<Job<AttentionBackward>> given) {
+  if (M::kTogether && !ptx::together::kCompiled) return;
   const auto& [a, plan, means] = given.get();
   const Place place(plan, blockIdx.x / 2);
   if (place.unit >= plan.all_heads) return;
   const Head head = place.head(a.input, plan);
   if (blockIdx.x % 2) {
     const int block = plan.query_blocks - 1 - place.rank;
-    if (block >= 0) differentiate<S, kPrecise, false>(a, means, plan, head, block * block_rows());
+    if (block >= 0) differentiate<S, M, false>(a, means, plan, head, block * block_rows());
   } else if (place.rank * block_rows() < a.input.keys && head.head == head.key_head * a.input.group) {
-    differentiate<S, kPrecise, true>(a, means, plan, head, place.rank * block_rows());
+    differentiate<S, M, true>(a, means, plan, head, place.rank * block_rows());
   }
 }
 
@@ -308,7 +310,7 @@ void launch_walks(const Context& context, Kernel kernel, int sides, bool vectors
   launch(context, kernel, grid, warps * kWarpSize, shared_bytes<S>(sides, warps, steps), Job<Contract>{a, plan, means});
 }
 
-// Calls use(forward shape, backward shape, precise), unless it is a case for the general kernels.
+// Calls use(forward shape, backward shape, products), unless it is a case for the general kernels.
 template <class Use>
 bool with_shapes(const Context& context, const AttentionInput& in, Use use) {
   constexpr int64_t kMostRows = 1 << 29;  // so that sums of positions fit 32 bits
@@ -317,10 +319,16 @@ bool with_shapes(const Context& context, const AttentionInput& in, Use use) {
   const auto attempt = [&](auto forward, auto backward) {
     using S = decltype(backward);
     if (depth > S::kDepth || shared_bytes<S>(2, kTeamWarps) > card.shared_bytes) return false;
-    if (matmul_precision() != Precision::Highest)
-      use(forward, backward, std::false_type{});
+    const auto with_precision = [&](auto together) {
+      if (matmul_precision() == Precision::Highest)
+        use(forward, backward, Products<true, decltype(together)::value>{});
+      else
+        use(forward, backward, Products<false, decltype(together)::value>{});
+    };
+    if (uses_trial(card, Trial::Wgmma))
+      with_precision(std::bool_constant<ptx::together::kPossible>{});
     else
-      use(forward, backward, std::true_type{});
+      with_precision(std::false_type{});
     return true;
   };
   return card.architecture >= 80 && greater(in.queries, in.keys) <= kMostRows &&
@@ -335,9 +343,9 @@ bool with_shapes(const Context& context, const AttentionInput& in, Use use) {
 template <>
 void Backend::run(const Context& context, const Attention& a) {
   using namespace attention;
-  const bool done = with_shapes(context, a.input, [&](auto shape, auto, auto precise) {
+  const bool done = with_shapes(context, a.input, [&](auto shape, auto, auto products) {
     using S = decltype(shape);
-    launch_walks<S>(context, forward_kernel<S, decltype(precise)::value>, 1, has_quads(a.out, a.input.value_depth), a);
+    launch_walks<S>(context, forward_kernel<S, decltype(products)>, 1, has_quads(a.out, a.input.value_depth), a);
   });
   if (!done) run_general(context, a);
 }
@@ -354,9 +362,9 @@ void Backend::run(const Context& context, const AttentionBackward& a) {
   launch(context, vectors ? means_kernel<4> : means_kernel<1>, blocks_for(context, rows, kThreads / kRowLanes),
          kThreads, 0,
          Means{a.out, a.dout, WideDivisor(in.queries), WideDivisor(in.heads), rows, in.value_depth, means.as<float>()});
-  const bool done = with_shapes(context, in, [&](auto, auto shape, auto precise) {
+  const bool done = with_shapes(context, in, [&](auto, auto shape, auto products) {
     using S = decltype(shape);
-    launch_walks<S>(context, backward_kernel<S, decltype(precise)::value>, 2, vectors, a, means.as<const float>());
+    launch_walks<S>(context, backward_kernel<S, decltype(products)>, 2, vectors, a, means.as<const float>());
   });
   if (!done) run_general(context, a, means.as<const float>());
 }

@@ -3,7 +3,7 @@
 //
 // Tensor cores multiply float16 twice as fast as TF32, and it has as many digits, but little range. So every row, of
 // an operand or of weights, is scaled by its own power of two to just below 2^15, and split into a high and a low
-// float16 part. Three products of parts are as accurate as float32. Unless kPrecise there is only the high part.
+// float16 part. Three products of parts are as accurate as float32.
 #pragma once
 
 #include "cuda/attention.cuh"
@@ -13,6 +13,18 @@ namespace pydl::cuda::attention {
 
 inline constexpr int kStripRows = 16;
 inline constexpr int kTeamWarps = 4;  // start their products together
+
+// Unless kPrecise there is only the high part. kTogether uses the products of ptx::together.
+template <bool kPrecise_, bool kTogether_>
+struct Products {
+  static constexpr bool kPrecise = kPrecise_, kTogether = kTogether_;
+
+  // Completes all but the latest kLeft products that were started.
+  template <int kLeft, int kCount>
+  static __device__ __forceinline__ void wait([[maybe_unused]] float (&sums)[kCount]) {
+    if constexpr (kTogether) ptx::wait_products<kLeft>(sums);
+  }
+};
 
 // The same in all lanes, which the shuffle lets the compiler know.
 __device__ __forceinline__ int warp_index() { return __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0); }
@@ -84,11 +96,11 @@ struct Scaling {
     up = __uint_as_float((268u << 23) - exponent);
   }
 
-  template <bool kPrecise>
+  template <class M>
   __device__ __forceinline__ void split(float x, float y, uint32_t& high, uint32_t& low) const {
     high = ptx::to_half_pair(x * up, y * up);
     const float2 rounded = ptx::from_half_pair(high);
-    low = kPrecise ? ptx::to_half_pair(x * up - rounded.x, y * up - rounded.y) : 0;
+    low = M::kPrecise ? ptx::to_half_pair(x * up - rounded.x, y * up - rounded.y) : 0;
   }
 };
 
@@ -119,7 +131,7 @@ struct Band {
   }
 
   // Once the copies have landed. Returns what scales the lane's row back.
-  template <bool kPrecise>
+  template <class M>
   __device__ __forceinline__ float split() const {
     Quad quads[kDepth / 16];
     float largest = 0;
@@ -133,9 +145,12 @@ struct Band {
 #pragma unroll
     for (int n = 0; n < kDepth / 16; ++n) {
       uint32_t parts[4];
-      scaling.split<kPrecise>(quads[n][0], quads[n][1], parts[0], parts[1]);
-      scaling.split<kPrecise>(quads[n][2], quads[n][3], parts[2], parts[3]);
-      ptx::store_squares(words + n * kStep, parts);
+      scaling.split<M>(quads[n][0], quads[n][1], parts[0], parts[1]);
+      scaling.split<M>(quads[n][2], quads[n][3], parts[2], parts[3]);
+      if constexpr (M::kTogether)
+        ptx::together::store(words + n * kStep, parts);
+      else
+        ptx::store_squares(words + n * kStep, parts);
     }
     return scaling.down;
   }
@@ -149,53 +164,53 @@ struct Band {
 // Calls multiply(step, part of a, part of b, add) for the terms of a product a * b, where part 1 is the low one, and
 // `add` is false at first. Tensor cores round towards zero at every step, so the small terms go first, and the sums
 // must be short. kSwapped gives the order that has the same bits as when a and b change places.
-template <bool kPrecise, bool kSwapped, int kSteps, class Multiply>
+template <class M, bool kSwapped, int kSteps, class Multiply>
 __device__ __forceinline__ void add_terms(Multiply multiply) {
-  constexpr int kFirst = kPrecise ? 0 : 2;
-  if constexpr (ptx::together::kAvailable) ptx::begin_products();
+  constexpr int kFirst = M::kPrecise ? 0 : 2;
+  if constexpr (M::kTogether) ptx::begin_products();
 #pragma unroll
   for (int term = kFirst; term < 3; ++term)
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
       multiply(step, term == kSwapped, term == !kSwapped, term > kFirst || step);
-  if constexpr (ptx::together::kAvailable) ptx::commit_products();
+  if constexpr (M::kTogether) ptx::commit_products();
 }
 
 // Starts the dot products, still scaled, of the warp's rows of `own` with all rows of `tile`.
-// ptx::together::wait completes them.
-template <bool kPrecise, bool kSwapped, int kDepth, int kRows>
+// M::wait completes them.
+template <class M, bool kSwapped, int kDepth, int kRows>
 __device__ __forceinline__ void start_dots(Strip<kRows>& dots, const uint32_t* own, int warp, const uint32_t* tile) {
   using B = Band<kDepth>;
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-  using namespace ptx::together;
-  const Squares a(own + (warp & -kTeamWarps) * 2 * B::kWords, B::kPair, B::kWords), b(tile, B::kPair, B::kWords);
-  add_terms<kPrecise, kSwapped, kDepth / 16>([&](int n, int i, int j, bool add) {
-    multiply(dots.values, a.at(n * B::kStep + i * B::kLow), b.at(n * B::kStep + j * B::kLow), add);
-  });
-#else
-  dots = {};
+  if constexpr (M::kTogether) {
+    using namespace ptx::together;
+    const Squares a(own + (warp & -kTeamWarps) * 2 * B::kWords, B::kPair, B::kWords), b(tile, B::kPair, B::kWords);
+    add_terms<M, kSwapped, kDepth / 16>([&](int n, int i, int j, bool add) {
+      multiply(dots.values, a.at(n * B::kStep + i * B::kLow), b.at(n * B::kStep + j * B::kLow), add);
+    });
+  } else {
+    dots = {};
 #pragma unroll 1
-  for (int n = 0; n < kDepth / 16; ++n) {
-    uint32_t a[2][4], b[4];
+    for (int n = 0; n < kDepth / 16; ++n) {
+      uint32_t a[2][4], b[4];
 #pragma unroll
-    for (int i = 0; i <= kPrecise; ++i)
-      ptx::load_squares<false>(a[i], own + 2 * warp * B::kWords + n * B::kStep + i * B::kLow, B::kWords, B::kPair);
+      for (int i = 0; i < 1 + M::kPrecise; ++i)
+        ptx::load_squares<false>(a[i], own + 2 * warp * B::kWords + n * B::kStep + i * B::kLow, B::kWords, B::kPair);
 #pragma unroll
-    for (int band = 0; band < kRows / 8; ++band) {
-      ptx::load_squares<false>(b, tile + band * B::kWords + n * B::kStep, B::kPair, B::kLow);
-      float sums[4] = {};
-      add_terms<kPrecise, kSwapped, 1>([&](int, int i, int j, bool) {
-        ptx::mma_half(sums, {a[i][0], a[i][1], a[i][2], a[i][3]}, {b[2 * j], b[2 * j + 1]});
-      });
+      for (int band = 0; band < kRows / 8; ++band) {
+        ptx::load_squares<false>(b, tile + band * B::kWords + n * B::kStep, B::kPair, B::kLow);
+        float sums[4] = {};
+        add_terms<M, kSwapped, 1>([&](int, int i, int j, bool) {
+          ptx::mma_half(sums, {a[i][0], a[i][1], a[i][2], a[i][3]}, {b[2 * j], b[2 * j + 1]});
+        });
 #pragma unroll
-      for (int i = 0; i < 4; ++i) dots.values[4 * band + i] += sums[i];
+        for (int i = 0; i < 4; ++i) dots.values[4 * band + i] += sums[i];
+      }
     }
   }
-#endif
 }
 
 // A strip of weights for the kRows rows of a tile, as tensor cores take it.
-template <bool kPrecise, int kRows>
+template <class M, int kRows>
 class Weights {
  public:
   Weights() = default;
@@ -209,50 +224,50 @@ class Weights {
 #pragma unroll
     for (int i = 0; i < kRows / 4; ++i) {
       uint32_t &high = parts_[i / 4][0][i % 4], &low = parts_[i / 4][1][i % 4];
-      scalings[i % 2].template split<kPrecise>(weights.values[2 * i], weights.values[2 * i + 1], high, low);
-      high = ptx::settled(high), low = kPrecise ? ptx::settled(low) : 0;
+      scalings[i % 2].template split<M>(weights.values[2 * i], weights.values[2 * i + 1], high, low);
+      high = ptx::settled(high), low = M::kPrecise ? ptx::settled(low) : 0;
     }
     downs_[0] = scalings[0].down, downs_[1] = scalings[1].down;
   }
 
-  // Adds the tile's rows, of `width` before padding, under these weights to `sums`. It first calls meanwhile(), on
-  // sm_90a with the tensor cores already at work on kPiece of the columns.
+  // Adds the tile's rows, of `width` before padding, under these weights to `sums`. It first calls meanwhile(), if
+  // kTogether with the tensor cores already at work on kPiece of the columns.
   template <int kPiece, int kDepth, class Meanwhile>
   __device__ __forceinline__ void mix(Strip<kDepth>& sums, const uint32_t* tile, int64_t width,
                                       Meanwhile meanwhile) const {
     using B = Band<kDepth>;
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-    using namespace ptx::together;
-    const Squares b(tile, B::kWords, B::kPair);
+    if constexpr (M::kTogether) {
+      using namespace ptx::together;
+      const Squares b(tile, B::kWords, B::kPair);
 #pragma unroll
-    for (int column = 0; column < kDepth; column += kPiece) {
-      if (column && column >= width) break;
-      Strip<kPiece> piece;
-      add_terms<kPrecise, false, kRows / 16>([&](int n, int i, int j, bool add) {
-        multiply(piece.values, parts_[n][i], b.at(column / 16 * B::kStep + 2 * n * B::kWords + j * B::kLow), add);
-      });
-      if (column == 0) meanwhile();
-      wait<0>(piece.values);
-      piece.for_each([&](int r, int j, float sum) { sums(r, column / kRowLanes + j) += sum * downs_[r]; });
+      for (int column = 0; column < kDepth; column += kPiece) {
+        if (column && column >= width) break;
+        Strip<kPiece> piece;
+        add_terms<M, false, kRows / 16>([&](int n, int i, int j, bool add) {
+          multiply(piece.values, parts_[n][i], b.at(column / 16 * B::kStep + 2 * n * B::kWords + j * B::kLow), add);
+        });
+        if (column == 0) meanwhile();
+        M::template wait<0>(piece.values);
+        piece.for_each([&](int r, int j, float sum) { sums(r, column / kRowLanes + j) += sum * downs_[r]; });
+      }
+    } else {
+      meanwhile();
+#pragma unroll
+      for (int pair = 0; pair < kDepth / 8; ++pair) {
+        if (pair % 2 == 0 && 8 * pair >= width) break;  // which also keeps the compiler from loading all at once
+        uint32_t b[kRows / 16][4];
+#pragma unroll
+        for (int n = 0; n < kRows / 16; ++n)
+          ptx::load_squares<true>(b[n], tile + 2 * n * B::kWords + pair * B::kPair, B::kWords, B::kLow);
+        float piece[4] = {};
+        add_terms<M, false, kRows / 16>([&](int n, int i, int j, bool) {
+          const uint32_t* a = parts_[n][i];
+          ptx::mma_half(piece, {a[0], a[1], a[2], a[3]}, {b[n][2 * j], b[n][2 * j + 1]});
+        });
+#pragma unroll
+        for (int i = 0; i < 4; ++i) sums.values[4 * pair + i] += piece[i] * downs_[i / 2];
+      }
     }
-#else
-    meanwhile();
-#pragma unroll
-    for (int pair = 0; pair < kDepth / 8; ++pair) {
-      if (pair % 2 == 0 && 8 * pair >= width) break;  // which also keeps the compiler from loading all at once
-      uint32_t b[kRows / 16][4];
-#pragma unroll
-      for (int n = 0; n < kRows / 16; ++n)
-        ptx::load_squares<true>(b[n], tile + 2 * n * B::kWords + pair * B::kPair, B::kWords, B::kLow);
-      float piece[4] = {};
-      add_terms<kPrecise, false, kRows / 16>([&](int n, int i, int j, bool) {
-        const uint32_t* a = parts_[n][i];
-        ptx::mma_half(piece, {a[0], a[1], a[2], a[3]}, {b[n][2 * j], b[n][2 * j + 1]});
-      });
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums.values[4 * pair + i] += piece[i] * downs_[i / 2];
-    }
-#endif
   }
 
  private:

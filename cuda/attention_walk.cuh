@@ -19,10 +19,10 @@ struct OwnRows {
     for (int r = 0; r < 2; ++r) band(warp, r).fetch(from, row + r, vectors);
   }
 
-  template <bool kPrecise>
+  template <class M>
   __device__ __forceinline__ void split(int warp) {
 #pragma unroll
-    for (int r = 0; r < 2; ++r) down[r] = band(warp, r).template split<kPrecise>();
+    for (int r = 0; r < 2; ++r) down[r] = band(warp, r).template split<M>();
   }
 
  private:
@@ -51,14 +51,14 @@ struct Tiles {
   }
 
   // Waits for this thread's copies.
-  template <bool kPrecise>
+  template <class M>
   __device__ __forceinline__ void split(int warp) const {
     ptx::commit_copies();
     ptx::wait_copies<0>();
     own_bands(warp, [&](int band, int offset) {
 #pragma unroll
       for (int array = 0; array < 2; ++array) {
-        const float down = Band<kDepth>{tile(array) + band * Band<kDepth>::kWords}.template split<kPrecise>();
+        const float down = Band<kDepth>{tile(array) + band * Band<kDepth>::kWords}.template split<M>();
         if (threadIdx.x % kRowLanes == 0) notes(array)[offset] = down;
       }
     });
@@ -76,8 +76,9 @@ struct Tiles {
 };
 
 // The barrier between two steps: the tiles of the next are split, and those of the last may be overwritten.
+template <class M>
 __device__ __forceinline__ void change_tiles() {
-  ptx::together::publish_squares();
+  if constexpr (M::kTogether) ptx::together::publish_squares();
   __syncthreads();
 }
 

@@ -58,26 +58,34 @@ __device__ __forceinline__ void load_squares([[maybe_unused]] uint32_t (&words)[
 
 // A whole warp writes four squares that follow each other.
 __device__ __forceinline__ void store_squares(uint32_t* shared, const uint32_t (&words)[4]) {
-#if __CUDA_ARCH__ >= 900
+#pragma unroll
+  for (int i = 0; i < 4; ++i) shared[i * kSquareWords + threadIdx.x % kWarpSize] = words[i];
+}
+
+// On sm_90a, four warps start products together, which run while the warps go on. The emulator does not model these.
+namespace together {
+
+// Whether the library may hold them, and whether the code being compiled does.
+#if defined(PYDL_EMULATED)
+inline constexpr bool kPossible = false;
+#else
+inline constexpr bool kPossible = true;
+#endif
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+inline constexpr bool kCompiled = true;
+#else
+inline constexpr bool kCompiled = false;
+#endif
+
+// store_squares in one instruction.
+__device__ __forceinline__ void store([[maybe_unused]] uint32_t* shared, [[maybe_unused]] const uint32_t (&words)[4]) {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   const auto row = shared_address(shared + threadIdx.x % kWarpSize * 4);
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(words[0]),
                "r"(words[1]), "r"(words[2]), "r"(words[3])
                : "memory");
-#else
-#pragma unroll
-  for (int i = 0; i < 4; ++i) shared[i * kSquareWords + threadIdx.x % kWarpSize] = words[i];
 #endif
 }
-
-// On sm_90a, four warps start products together, which run while the warps go on. Elsewhere, and on the emulator,
-// the calls that order them do nothing.
-namespace together {
-
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-inline constexpr bool kAvailable = true;
-#else
-inline constexpr bool kAvailable = false;
-#endif
 
 // Goes between writing squares and the barrier after which products read them.
 __device__ __forceinline__ void publish_squares() {
@@ -86,13 +94,6 @@ __device__ __forceinline__ void publish_squares() {
 #endif
 }
 
-// wait_products, where there are any.
-template <int kLeft, int kCount>
-__device__ __forceinline__ void wait([[maybe_unused]] float (&sums)[kCount]) {
-  if constexpr (kAvailable) wait_products<kLeft>(sums);
-}
-
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 // An operand made of squares, which are `depth_words` apart along the product's depth and `side_words` across it.
 class Squares {
  public:
@@ -106,6 +107,7 @@ class Squares {
   uint32_t low_, high_;
 };
 
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 // c [64, N] = a [64, 16] * b [N, 16]^T, plus c if `add`. Each warp has 16 rows of c, as N / 8 results of mma_half.
 template <int kCount>
 __device__ __forceinline__ void multiply(float (&c)[kCount], uint64_t a, uint64_t b, bool add) {
@@ -141,6 +143,9 @@ __device__ __forceinline__ void multiply(float (&c)[kCount], const uint32_t (&a)
         : PYDL_SUMS_16(0), PYDL_SUMS_16(16)
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}));
 }
+#else
+template <class... Operands>
+__device__ __forceinline__ void multiply(const Operands&...) {}
 #endif
 
 }  // namespace together
