@@ -1,7 +1,6 @@
 """Word vectors for tests, in pydl and in gensim."""
 
 import numpy as np
-from gensim.models import KeyedVectors
 
 from pydl.models import Embeddings
 
@@ -13,6 +12,8 @@ def random_table(count=300, dim=20, seed=0):
 
 
 def in_gensim(table):
+    from gensim.models import KeyedVectors  # a GPU machine runs some of these tests without it
+
     peer = KeyedVectors(table.dim)
     peer.add_vectors(table.words, table.vectors)
     return peer

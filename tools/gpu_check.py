@@ -6,6 +6,7 @@ packages of the Python that runs it.
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -24,10 +25,11 @@ TREE = WORK / "tree"
 # The parts, with the seconds that each may take on 16 cores. Together they stay within 8 minutes.
 LIMITS = {"build": 100, "test": 90, "sanitize": 90, "bench": 190}
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu")
+USES_GPU = re.compile(r"\bdevice\b|mark\.gpu")
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 # The tests that take the kernels through their tilings and edges.
 SANITIZED = (
-    *(f"tests/cuda/test_{name}.py" for name in ("kernels", "gemm", "conv")),
+    *(f"tests/cuda/test_{name}.py" for name in ("kernels", "gemm", "conv", "recurrent")),
     *(f"tests/nn/test_{name}.py" for name in ("pooling", "dropout", "embedding", "rnn", "attention", "crf")),
 )
 PROBE = """
@@ -91,8 +93,10 @@ def build(limit: float, library: Path | None) -> list[Outcome]:
 
 
 def test(limit: float) -> list[Outcome]:
+    # The other files would import peers that a machine without a network may lack.
+    files = [path for path in sorted(TREE.glob("tests/**/test_*.py")) if USES_GPU.search(path.read_text("utf-8"))]
     # Each worker holds a context on the GPU, and they take turns on it.
-    return [run("test", [*PYTEST, "-n", str(min(8, os.cpu_count() or 1))], limit)]
+    return [run("test", [*PYTEST, "-n", str(min(8, os.cpu_count() or 1)), *files], limit)]
 
 
 def sanitize(limit: float) -> list[Outcome]:

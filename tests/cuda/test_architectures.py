@@ -15,18 +15,18 @@ pytestmark = pytest.mark.gpu
 @pytest.mark.parametrize(
     ("architecture", "trials", "names"),
     [
-        (75, "", ["gemm", "conv", "recurrent"]),
-        (86, "", ["gemm", "conv", "recurrent"]),
-        (90, "", ["gemm", "conv"]),
-        (90, "wgmma", ["conv", "large_products"]),
+        (75, "", ["cuda/test_gemm", "cuda/test_conv", "cuda/test_recurrent"]),
+        (86, "", ["cuda/test_gemm", "cuda/test_conv", "cuda/test_recurrent"]),
+        (90, "", ["cuda/test_gemm", "cuda/test_conv", "ops/test_word2vec"]),
+        (90, "wgmma", ["cuda/test_conv", "cuda/test_large_products"]),
     ],
 )
 def test_matrix_kernels(architecture, trials, names):
     if not pydl.cuda.get_device_name().startswith("Emulated"):
         pytest.skip("only the emulator can be another card")
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
+    files = [Path(__file__).parent.parent / f"{name}.py" for name in names]
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu", *files],
         env={**os.environ, "PYDL_EMULATED_ARCH": str(architecture), "PYDL_CUDA_TRIALS": trials},
         capture_output=True,
         text=True,
