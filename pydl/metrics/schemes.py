@@ -54,7 +54,7 @@ def convert_tags(tags: Sequence[str], scheme: str) -> list[str]:
     """The entity tags of one sentence in the scheme "IO", "IOB1", "IOB2", "BIOES" or "BILOU"."""
     if scheme not in PREFIXES:
         raise ValueError(f"scheme must be one of {', '.join(map(repr, PREFIXES))}; got {scheme!r}")
-    first, inner, last, only = PREFIXES[scheme]
+    first, inner, last, only = tuple(PREFIXES[scheme])
     result, previous = [OUTSIDE] * len(tags), None
     for kind, start, end in entity_spans(tags):
         prefixes = only if end - start == 1 else first + inner * (end - start - 2) + last
@@ -76,6 +76,9 @@ def find_scheme(sentences: Sequence[Sequence[Any]]) -> str:
     """The scheme that the tags of these sentences follow, or "plain". A few ill-formed entities do not change it."""
     different = dict.fromkeys(chain.from_iterable(sentences))
     if not marks_entities(different):
+        starts = {tag[:2].upper().replace("_", "-"): tag for tag in different if isinstance(tag, str)}
+        if "B-" in starts and "I-" in starts:
+            raise ValueError(f"tags such as {starts['B-']!r} look like those of entities, which are spelt as in B-PER")
         return PLAIN
     prefixes = {parse(tag)[0] for tag in different}
     if prefixes & set("LU"):

@@ -1,7 +1,7 @@
 """Scores for one tag a token. Both arguments hold a list of tags for each sentence."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from itertools import chain
 from typing import Any
 
@@ -62,6 +62,12 @@ def _entities(sentences: list[list[str]], strict: str | None) -> set[tuple[int, 
     return found
 
 
+def _is_flat(rows: Any) -> bool:
+    """Whether these are the tags of one sentence, each of which would pass for a sentence."""
+    several = isinstance(rows, Sized) and isinstance(rows, Iterable) and not isinstance(rows, str) and len(rows) > 1
+    return several and all(isinstance(row, str) and len(row.split()) == 1 for row in rows)
+
+
 def _rates(right: int, true: int, guessed: int) -> dict[str, Any]:
     return {
         "precision": right / max(1, guessed),
@@ -79,6 +85,8 @@ def entity_scores(truth: Any, predicted: Any, strict: str | None = None) -> dict
     """
     if strict not in (None, *_STRICT_SCHEMES):
         raise ValueError(f"strict must be None or one of {', '.join(map(repr, _STRICT_SCHEMES))}; got {strict!r}")
+    if _is_flat(truth):
+        raise TypeError("entities need a list of tags for each sentence; put one sentence's tags in another list")
     true, guessed = (_entities(sentences, strict) for sentences in _aligned(truth, predicted))
     counts = [Counter(span.type for _, span in each) for each in (true & guessed, true, guessed)]
     return {

@@ -57,8 +57,11 @@ class ColumnFile:
             _UNIVERSAL if self.universal else _SHARED_TASK[: self.width] if self.width in (3, 4) else ()
         )
         self.sentences = list(self._group())
+        self._header: int | None = None
         self._take_header()
-        self._numbered = self.universal or (self.width > 2 and self._misnumbered() is None)
+        # Of two columns, the first of a very short sentence can hold words that happen to count.
+        telling = self.width > 2 or (self.width == 2 and any(len(sentence) > 2 for sentence in self.sentences))
+        self._numbered = self.universal or (telling and None in (self._misnumbered(), self._misnumbered(first=0)))
         if self.universal and (line := self._misnumbered()) is not None:
             raise self._error(line, "breaks the numbering of its sentence; an empty line must end each sentence")
 
@@ -93,12 +96,12 @@ class ColumnFile:
     def _take_header(self) -> None:
         names = [name.lower() for name in self._rows[self.sentences[0][0]]] if self.sentences else []
         if _WORD_NAMES.intersection(names) and _TAG_NAMES.intersection(names) and not names[0].isdecimal():
-            self.names = names
+            self.names, self._header = names, self.sentences[0][0]
             self.sentences = list(filter(None, [self.sentences[0][1:], *self.sentences[1:]]))
 
-    def _misnumbered(self) -> int | None:
-        """The first line whose first column does not count the tokens of its sentence from 1."""
-        numbered = (pair for sentence in self.sentences for pair in enumerate(sentence, 1))
+    def _misnumbered(self, first: int = 1) -> int | None:
+        """The first line whose first column does not count the tokens of its sentence from `first`."""
+        numbered = (pair for sentence in self.sentences for pair in enumerate(sentence, first))
         return next((line for number, line in numbered if self._rows[line][0] != str(number)), None)
 
     def position(self, column: Column) -> int:
@@ -112,7 +115,10 @@ class ColumnFile:
 
     def word_position(self, text: Column | None) -> int:
         named = (position for position, name in enumerate(self.names) if name in _WORD_NAMES)
-        return self.position(text) if text is not None else 1 if self._numbered else next(named, 0)
+        position = self.position(text) if text is not None else 1 if self._numbered else next(named, 0)
+        if self.universal and position == 0:
+            raise ValueError(f"{self.name} is CoNLL-U, whose column 0 numbers the tokens; its words are in 'form'")
+        return position
 
     def tag_position(self, column: Column | None) -> int:
         named = (name for name in reversed(self.names) if name in _TAG_NAMES)
@@ -123,7 +129,11 @@ class ColumnFile:
         return [[self._rows[line][position] for line in sentence] for sentence in self.sentences]
 
     def tokens(self, text: Column | None = None) -> list[list[str]]:
-        return self.cells(self.word_position(text)) if self.sentences else []
+        sentences = self.cells(self.word_position(text)) if self.sentences else []
+        several = text is None and self.width > 2 and len(sentences) > 1
+        if several and all(map(str.isdecimal, chain.from_iterable(sentences))):
+            raise ValueError(f"{self.name} has only numbers where words belong; name their column, as with text=1")
+        return sentences
 
     def tagged(self, text: Column | None = None, column: Column | None = None) -> Tagged:
         if not self.sentences:
@@ -146,7 +156,8 @@ class ColumnFile:
         """The lines with a tag after each token's. In CoNLL-U, the tags go into `column` instead if there is one."""
         lines = list(self.lines)
         position = self.position(column) if self.universal and column is not None else None
-        for sentence, sentence_tags in zip(self.sentences, tags, strict=True):
+        header = [] if self._header is None or position is not None else [([self._header], ["predicted"])]
+        for sentence, sentence_tags in chain(header, zip(self.sentences, tags, strict=True)):
             for line, tag in zip(sentence, sentence_tags, strict=True):
                 row = self._rows[line]
                 fields = [*row, str(tag)] if position is None else [*row[:position], str(tag), *row[position + 1 :]]

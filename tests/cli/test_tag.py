@@ -34,6 +34,12 @@ def test_a_conll_file_gets_one_more_column(run, tmp_path):
     assert run("predict model -", "Oslo\nis\nfar\n")[1] == "Oslo\tB-LOC\nis\tO\nfar\tO\n"
 
 
+def test_a_header_names_the_new_column(run, tmp_path):
+    assert run("predict model - -o out --format conll", "word tag\nOslo B-LOC\nis O\nfar O\n")[0] == 0
+    assert (tmp_path / "out").read_text().startswith("word tag predicted\nOslo B-LOC B-LOC\n")
+    assert "accuracy 1.0000" in run("evaluate model out --column predicted")[1]
+
+
 def test_raw_text(run):
     text = "it rains\r\n\r\nAnn lives in Oslo.\r\n"
     assert run("predict model -", text)[1] == "it\tO\nrains\tO\n\nAnn\tB-PER\nlives\tO\nin\tO\nOslo\tB-LOC\n.\tO\n\n"
@@ -49,6 +55,17 @@ def test_conllu_is_filled_in(run, tmp_path):
     assert run("train full -o speech --encoder window --hidden 16 --epochs 8 --valid 0.2 -q")[0] == 0
     assert run("predict speech -", full.replace("PROPN", "_"))[1] == full
     assert run("predict model full")[1].splitlines()[1].split("\t")[3::7] == ["PROPN", "B-PER"]
+
+
+def test_column_numbers_of_another_format_neither_replace_nor_miss_the_words_of_conllu(run, tmp_path):
+    write_conll(tmp_path / "two", *speech())
+    full = write_conllu(tmp_path / "full", *speech()).read_text()
+    assert run("train two -o speech --encoder features --column 1 -q")[0] == 0
+    tagged = run("predict speech full")[1]
+    assert [line.split("\t")[:10] for line in tagged.splitlines()] == [line.split("\t") for line in full.splitlines()]
+    assert run("train two -o speech --encoder features --text 0 --column 1 -q")[0] == 0
+    assert "column 0 numbers the tokens" in run("predict speech full")[2]
+    assert run("predict speech full --text form")[1] == tagged
 
 
 @pytest.mark.parametrize(

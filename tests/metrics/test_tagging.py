@@ -94,3 +94,14 @@ def test_schemes_are_recognised_and_converted(scheme):
 )
 def test_unusual_tag_sets(tags, scheme):
     assert find_scheme([tags.split()]) == scheme
+
+
+def test_the_tags_of_one_sentence_are_not_scored_as_many_sentences():
+    with pytest.raises(TypeError, match="a list of tags for each sentence"):
+        entity_f1(["B-X", "I-X"], ["B-X", "O"])
+
+
+@pytest.mark.parametrize("tags", [["b-per", "i-per", "o"], ["B_PER", "I_PER", "O"]])
+def test_misspelt_entity_tags_are_not_taken_for_plain_ones(tags):
+    with pytest.raises(ValueError, match="look like those of entities"):
+        find_scheme([tags])

@@ -110,3 +110,15 @@ def test_tags_are_written_beside_or_into_their_lines():
     ]
     lines = ColumnFile(UNIVERSAL.splitlines(), "").with_tags([["PRP", "VBD", "RB", "NN", "?"]], "xpos")
     assert lines == UNIVERSAL.replace("CD", "?").splitlines()
+
+
+def test_numbers_of_tokens_or_sentences_are_not_taken_for_words():
+    def tokens(text, column=None):
+        return ColumnFile(text.split(","), "file").tokens(column)
+
+    assert tokens("0 a X,1 b X,,0 c X") == [["a", "b"], ["c"]]
+    assert tokens("1 a,2 b,3 c") == [["a", "b", "c"]]
+    assert tokens("1 CD,2 CD") == [["1", "2"]]
+    with pytest.raises(ValueError, match="only numbers where words belong"):
+        tokens("7 a X,7 b X,,8 c X")
+    assert tokens("7 a X,7 b X,,8 c X", 0) == [["7", "7"], ["8"]]

@@ -13,6 +13,7 @@ from pydl.text.files import name_of
 _CONLL_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _LINE_END = re.compile(r"\r\n?|\n")
 _SAMPLE = 200
+_TAG_POSITIONS = tuple("3456789")
 
 
 def _holds_columns(lines: list[str], tags: set[str]) -> bool:
@@ -73,5 +74,6 @@ class Document:
         file = ColumnFile(self._lines, self._name)
         # CoNLL-U has no column for entities, nor for what was learnt from a named column of another kind of file.
         column = str(tagger.layout.column or "upos").lower()
-        has_place = tagger.tag_scheme == "plain" and (column in file.names or column.isdecimal())
+        # A number may come from such a file too, so it never stands for the ids, the words or the lemmas.
+        has_place = tagger.tag_scheme == "plain" and (column in file.names or column in _TAG_POSITIONS)
         return file.with_tags(tagger.predict(file.tokens(self._words)), column if has_place else None)
