@@ -157,7 +157,9 @@ class NeuralModel(Model):
 
     def _identity(self, task: Task, seed: int, patience: int | None) -> dict[str, Any]:
         """Everything that decides a run's result."""
-        start = copy_weights(self._network).values() if self.history else []
+        # The options of a file name no pretrained vectors, so those are told apart by the weights.
+        pretrained = self.get_params().get("embeddings") is not None
+        start = copy_weights(self._network).values() if self.history or pretrained else []
         return {
             **self._saved_options(),
             "seed": seed,

@@ -76,7 +76,8 @@ def as_rows(data: Any, column: str | None = None) -> Iterable[Any]:
         raise ValueError(f"the column {column!r} can only be picked from a file or a data frame")
     if isinstance(data, bytes) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
         raise TypeError(f"expected a path, or a sequence of strings or token lists; got {type(data).__name__}")
-    return data
+    # An array (N, 1) is a table's column of texts, and not N lists of one token.
+    return data[:, 0] if isinstance(data, np.ndarray) and data.shape[1:] == (1,) else data
 
 
 def check_rows(sentences: Iterable[Any], first_row: int = 0) -> None:

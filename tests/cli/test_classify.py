@@ -66,6 +66,16 @@ def test_formulas_stay_text(run):
     assert table(run("predict model odd.csv --id id --verbatim")[1])[1] == ["=1+1", "=A1"]
 
 
+def test_a_table_under_another_name_is_not_taken_for_lines(run, tmp_path):
+    assert run("train train.csv --text review --label mood -o model -q")[0] == 0
+    write_table("test.dat", [("id", "Review"), ("1", "fine")], ";")
+    status, out, err = run("predict model test.dat")
+    assert status and not out and "starts like a table" in err
+    assert len(table(run("predict model test.dat --text review")[1])) == 2
+    (tmp_path / "test.dat").write_text("Review, review\nfine\n")
+    assert len(table(run("predict model test.dat")[1])) == 3
+
+
 def test_standard_input(run, monkeypatch):
     def feed(text):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))

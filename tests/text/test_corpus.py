@@ -174,3 +174,7 @@ def test_a_source_that_runs_dry_or_fails_is_never_taken_for_a_short_one():
     for message in ("missing", "that reading failed", "that reading failed"):
         with pytest.raises(ValueError, match=message):
             corpus.count()
+
+
+def test_an_array_of_one_column_holds_texts():
+    assert list(Corpus(np.array([["red fox"], ["dog"]]))) == [["red", "fox"], ["dog"]]

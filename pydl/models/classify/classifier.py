@@ -243,10 +243,14 @@ class TextClassifier(NeuralModel):
         return Design(self.encoder, tokenizer, bool(self.multilabel), pretrained=pretrained_dim is not None, **sizes)
 
     def _check_unchanged(self) -> None:
-        for name, trained in self._lexicon.design._asdict().items():
-            option = getattr(self, name, None)
-            if option and (as_tokenizer(option) if name == "tokenizer" else plain(option)) != trained:
+        design = self._lexicon.design
+        for name, trained in design._asdict().items():
+            if (option := getattr(self, name, None)) is None:
+                continue
+            if ((as_tokenizer(option) if name == "tokenizer" else plain(option)) or None) != (trained or None):
                 raise ValueError(f"the model was trained with {name}={trained!r}; changing that takes a new fit")
+        if self.embeddings is not None and not design.pretrained:
+            raise ValueError("the model was trained without embeddings; adding them takes a new fit")
 
     def _start(self, texts: list[Any], seed: int) -> Block:
         """Set up an untrained network for the texts, and return their rows."""
@@ -307,7 +311,7 @@ class TextClassifier(NeuralModel):
         self._check_fitted()
         layout = Layout(text, encoding=encoding)
         if isinstance(texts, os.PathLike):
-            return self._lexicon.encode(read_texts(texts, layout.completed(texts, self._layout)))
+            return self._lexicon.encode(read_texts(texts, layout, self._layout))
         if encoding is not None or (isinstance(texts, str) and text is not None):
             raise ValueError("text= and encoding= describe a file, which must come as a Path: a string is a text")
         if isinstance(texts, str):

@@ -1,5 +1,6 @@
 """Texts and labels in the forms that users pass them."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -12,6 +13,7 @@ from pydl.metrics.labels import Label, as_label_lists
 from pydl.models.classes import Classes
 from pydl.text import Block, open_text, read_columns, read_labelled
 from pydl.text.corpus import as_rows, is_frame, is_path
+from pydl.text.files import name_of
 from pydl.text.labelled import flagged, holds_table, split_cell, split_line
 
 # Unless the user names others, these divide the labels in a cell of a multilabel table.
@@ -97,12 +99,24 @@ def read_examples(data: Any, labels: Any, layout: Layout, multilabel: bool) -> E
     return examples
 
 
-def read_texts(path: StrPath, layout: Layout) -> list[str]:
-    """The texts of a table, or every line of another file without its labels."""
+def _is_header(line: str, column: str) -> bool:
+    # In a sentence, a space follows each comma.
+    return column.casefold() in (cell.strip('"').casefold() for cell in re.split(r"[,;|\t](?! )", line))
+
+
+def read_texts(path: StrPath, layout: Layout, usual: Layout) -> list[str]:
+    """The texts of a table, or every line of another file without its labels. `usual` is the training table's."""
+    layout = layout.completed(path, usual)
     if layout.text is not None:
         return [text for (text,) in read_columns(path, [layout.text], optional=[layout.text], encoding=layout.encoding)]
     with open_text(path, layout.encoding) as file:
-        return [split_line(line)[0] for line in file]
+        texts = [split_line(line)[0] for line in file]
+    if usual.text is not None and len(texts) > 1 and _is_header(texts[0], usual.text):
+        raise ValueError(
+            f"{name_of(path)} starts like a table, with {texts[0]!r:.60}; name its column with text= or --text, "
+            "or if each line is a text, remove that one"
+        )
+    return texts
 
 
 def find_classes(labels: Sequence[Sequence[Label]]) -> Classes:

@@ -25,7 +25,7 @@ def prediction_table(
     header: list[Any] = []
     columns: list[Iterable[Any]] = []
     if id is None:
-        texts = read_texts(path, Layout(text, encoding=encoding).completed(path, model.layout))
+        texts = read_texts(path, Layout(text, encoding=encoding), model.layout)
     else:
         names = [id, text or model.layout.text or "text"]
         rows = list(read_columns(path, names, optional=names, encoding=encoding))

@@ -244,6 +244,26 @@ def test_a_checkpoint_resumes_to_the_same_bits(encoder, tmp_path):
     assert_same(resumed, small(encoder).fit(TEXTS, LABELS))
 
 
+@both_kinds
+def test_a_checkpoint_belongs_to_its_pretrained_vectors(encoder, tmp_path):
+    def fit(vectors):
+        model = small(encoder, dim=None, epochs=1, embeddings=Embeddings(["fine", "dull"], vectors))
+        return model.fit(TEXTS, LABELS, checkpoint=tmp_path / "run")
+
+    assert_same(fit(np.eye(2)), fit(np.eye(2)))
+    with pytest.raises(ValueError, match="from a run with another network"):
+        fit(-np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "change", [{"dropout": 0}, {"multilabel": False}, {"embeddings": Embeddings(["fine"], np.ones((1, 10)))}]
+)
+def test_further_training_refuses_options_that_it_would_ignore(change):
+    model = small("bag", dropout=0.1, multilabel=True, epochs=1).fit(TEXTS, LABELS)
+    with pytest.raises(ValueError, match=f"{next(iter(change))}.*takes a new fit"):
+        model.set_params(**change).partial_fit(TEXTS, LABELS)
+
+
 def test_the_file_holds_only_touched_rows(tmp_path):
     model = TextClassifier(dim=100).fit(["a b", "a c"], [0, 1])
     # The end, three words, the bigram that both texts start with, the other bigrams of each, and the zeros.
