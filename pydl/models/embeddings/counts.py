@@ -1,7 +1,7 @@
 """Word vectors from counts of the words that occur near each other."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from pydl.models.base import Model
 from pydl.models.checks import check_integer, check_number
 from pydl.models.embeddings.svd import Sparse, scaled_left_vectors
 from pydl.models.embeddings.table import Embeddings
+from pydl.models.neural import Callback, as_callbacks
 from pydl.models.progress import Progress
 from pydl.text import Corpus, Vocabulary, as_tokenizer
 
@@ -95,16 +96,30 @@ class CountEmbeddings(Model):
         return self._embeddings
 
     def fit(
-        self, corpus: Any, *, column: str | None = None, encoding: str | None = None, verbose: bool | None = None
+        self,
+        corpus: Any,
+        *,
+        column: str | None = None,
+        encoding: str | None = None,
+        callbacks: Callback | Sequence[Callback] | None = None,
+        verbose: bool | None = None,
     ) -> Self:
         """Train from scratch on a file with a sentence a line, a `column` of a table, or a sequence of sentences."""
-        return self._train(Corpus(corpus, self.tokenizer, column=column, encoding=encoding), verbose, further=False)
+        text = Corpus(corpus, self.tokenizer, column=column, encoding=encoding)
+        return self._train(text, as_callbacks(callbacks), verbose, further=False)
 
     def partial_fit(
-        self, corpus: Any, *, column: str | None = None, encoding: str | None = None, verbose: bool | None = None
+        self,
+        corpus: Any,
+        *,
+        column: str | None = None,
+        encoding: str | None = None,
+        callbacks: Callback | Sequence[Callback] | None = None,
+        verbose: bool | None = None,
     ) -> Self:
         """Add the counts of more text and factorise again. New words that reach `min_count` in it are appended."""
-        return self._train(Corpus(corpus, self.tokenizer, column=column, encoding=encoding), verbose, self._fitted)
+        text = Corpus(corpus, self.tokenizer, column=column, encoding=encoding)
+        return self._train(text, as_callbacks(callbacks), verbose, self._fitted)
 
     def _words_of(self, corpus: Corpus, known: list[str]) -> list[str]:
         seen = corpus.count()
@@ -115,7 +130,7 @@ class CountEmbeddings(Model):
             raise ValueError(f"no word occurs min_count={self.min_count} times; the commonest has {seen.counts[0]}")
         return words[: self.max_vocab and max(self.max_vocab, len(known))]
 
-    def _train(self, corpus: Corpus, verbose: bool | None, further: bool) -> Self:
+    def _train(self, corpus: Corpus, callbacks: list[Callback], verbose: bool | None, further: bool) -> Self:
         start = time.perf_counter()
         progress = Progress(0, 0, verbose)  # never entered: the number of rounds is not known, so there is no bar
         words = self._words_of(corpus, list(self._embeddings) if further else [])
@@ -131,8 +146,11 @@ class CountEmbeddings(Model):
         progress.say(f"factorised  {time.perf_counter() - start:.1f} s")
         history = self.history if further else []
         record = {"epoch": len(history) + 1, "pairs": len(counts.values), "seconds": time.perf_counter() - start}
-        self._embeddings, self._counts, self._fitted = Embeddings(words, vectors), counts, True
-        self.history = [*history, record]
+        with self._all_or_nothing():
+            self._embeddings, self._counts, self._fitted = Embeddings(words, vectors), counts, True
+            self.history = [*history, record]
+            for callback in callbacks:
+                callback(self, record)
         return self
 
     def evaluate(self, analogies: Any = None, similarity: Any = None, **options: Any) -> dict[str, Any]:

@@ -19,7 +19,7 @@ _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})\s*")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NOT_TEXT = re.compile(rb"[^ \n]* [^\n]*[^ -~\s]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_UNWRITABLE = re.compile("[ \t\n]|^\ufeff|^$")
+_UNWRITABLE = re.compile("[ \t\n]|^$")
 _LOOKALIKES: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself. Run `git lfs pull`",
     b"\xba\x16\x4f\x2f": "it is a fastText model. Load the .vec file that comes with it",
@@ -173,6 +173,8 @@ def write(path: StrPath, words: Sequence[str], vectors: np.ndarray, binary: bool
     with atomic_write(path) as file:
         if header:
             file.write(b"%d %d\n" % vectors.shape)
+        elif words and words[0].startswith("\ufeff"):
+            file.write(BOM_UTF8)  # or the word's own mark would be taken for the file's
         for start in range(0, len(words), step):
             block = vectors[start : start + step]
             values = [b" " + row.tobytes() for row in block] if binary else _format_vectors(block)

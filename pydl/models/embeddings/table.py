@@ -284,6 +284,8 @@ class Embeddings:
             raise ValueError("there is nothing to evaluate on; give analogies, similarity or both")
         scores: dict[str, Any] = {}
         columns = options.pop("columns", None)
+        if similarity is None and columns is not None:
+            raise ValueError("columns picks those of the similarity pairs, but there are none")
         if similarity is not None:
             scores |= self.evaluate_similarity(similarity, columns=columns, **options)
             scores["skipped_pairs"] = scores.pop("skipped")

@@ -108,3 +108,13 @@ def test_damaged_counts_are_refused(tmp_path):
     pydl.save(document, tmp_path / "model")
     with pytest.raises(ValueError, match="damaged"):
         CountEmbeddings.load(tmp_path / "model").partial_fit(topic_sentences(2, 3))
+
+
+def test_callbacks_see_the_vectors_and_one_that_fails_undoes_the_call():
+    seen = []
+    model = CountEmbeddings(2, min_count=1)
+    model.fit(["a b", "c d"], callbacks=lambda model, record: seen.append((len(model.embeddings), record["epoch"])))
+    assert seen == [(4, 1)]
+    with pytest.raises(ZeroDivisionError):
+        model.partial_fit(["e f"], callbacks=lambda *_: 1 / 0)
+    assert (len(model.embeddings), len(model.history)) == (4, 1)

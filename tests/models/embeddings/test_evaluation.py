@@ -81,6 +81,8 @@ def test_rows_in_memory():
     scores = table.evaluate([f"w1 w2 w3 {answer}", ["w1", "w2", "w3", "w1"], "w1 w2 w3 x"], PAIRS)
     assert (scores["accuracy"], scores["skipped_questions"], scores["skipped_pairs"]) == (0.5, 1, 1)
     assert scores["spearman"] == expected["spearman"]
+    with pytest.raises(ValueError, match="columns picks those of the similarity pairs"):
+        table.evaluate(["w1 w2 w3 w4"], columns=["a", "b", "score"])
 
 
 @pytest.mark.parametrize(

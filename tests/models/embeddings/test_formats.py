@@ -104,7 +104,14 @@ def test_the_last_fields_are_the_vector(header, load):
     assert_same(load(header + "".join(f"{word} 0.5 2\n" for word in words)), words, [[0.5, 2]] * 6)
 
 
-@pytest.mark.parametrize("word", ["new york", "a\nb", "a\t", "", "\ufeffa"])
+@pytest.mark.parametrize(("name", "header"), [("v.bin", True), ("v.txt", True), ("v.txt", False)])
+@pytest.mark.parametrize("words", [["\ufeffa", "\ufeff"], ["\ufeff", "a"]])
+def test_a_word_can_start_with_a_byte_order_mark(words, name, header, tmp_path):
+    Embeddings(words, np.eye(2)).save(tmp_path / name, header=header)
+    assert_same(Embeddings.load(tmp_path / name), words, np.eye(2))
+
+
+@pytest.mark.parametrize("word", ["new york", "a\nb", "a\t", ""])
 def test_a_word_that_would_not_come_back_is_refused_and_the_old_file_stays(word, tmp_path):
     table = Embeddings([word, "b"], np.eye(2))
     for name in ("v.txt", "v.bin"):
