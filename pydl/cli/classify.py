@@ -73,6 +73,8 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train on DATA; - is standard input."""
+    from pydl.models.classify.design import DEFAULT_TOKENIZER
+
     held = options.path_or_fraction(valid)
     check_model_output(output, data, checkpoint, embeddings, Path(held) if isinstance(held, str) else None)
     model = pydl.models.TextClassifier(
@@ -82,7 +84,7 @@ def train(
         char_ngrams=options.integers("--char-ngrams", char_ngrams, ","),
         buckets=buckets,
         min_count=min_count,
-        tokenizer=pydl.text.Tokenizer(lowercase=lowercase, punctuation=punctuation, split_ideographs=True),
+        tokenizer=options.tokenizer(lowercase, punctuation, DEFAULT_TOKENIZER),
         embeddings=embeddings,
         class_weight=_class_weight(class_weight),
         multilabel=multilabel,

@@ -1,7 +1,6 @@
 """`pydl embed train|similar|analogy|cluster|plot|evaluate|convert`."""
 
 import inspect
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +9,7 @@ from typer import Argument, BadParameter, Option, Typer
 
 import pydl
 from pydl.cli import options
-from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_table
+from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_lines, write_table
 
 if TYPE_CHECKING:
     from pydl.models import Embeddings
@@ -40,8 +39,7 @@ def _check_vectors_output(output: Path, header: bool, *inputs: Path | None) -> N
 
 
 def _print_words(neighbours: list[tuple[str, float]]) -> None:
-    sys.stdout.buffer.write("".join(f"{word}\t{cosine:.4f}\n" for word, cosine in neighbours).encode())
-    sys.stdout.buffer.flush()
+    write_lines(STANDARD_STREAM, (f"{word}\t{cosine:.4f}" for word, cosine in neighbours))
 
 
 def _given(flags: dict[str, Any], known: Iterable[str], mode: str | None) -> dict[str, Any]:
@@ -80,8 +78,8 @@ def train(
     valid: options.Valid = None,
     patience: options.Patience = None,
     checkpoint: options.Checkpoint = None,
-    lowercase: options.Lowercase = False,
-    punctuation: options.Punctuation = "keep",
+    lowercase: options.Lowercase = None,
+    punctuation: options.Punctuation = None,
     column: options.Column = None,
     encoding: options.Encoding = None,
     header: Header = True,
@@ -96,7 +94,6 @@ def train(
     _check_vectors_output(output, header, *sources, model, start)
     if model is not None:
         check_model_output(model, *sources)
-    tokenizer = pydl.text.Tokenizer(lowercase=lowercase, punctuation=punctuation)
     given = {
         "dim": dim,
         "window": window,
@@ -109,17 +106,18 @@ def train(
         "power": power,
         "epochs": epochs,
         "lr": lr,
-        "tokenizer": None if tokenizer == pydl.text.Tokenizer() else tokenizer,
         "seed": seed,
         "device": None if device == "cpu" else device,
     }
     trainer = _trainer(mode, start, given)
+    trainer.set_params(tokenizer=options.tokenizer(lowercase, punctuation, trainer.tokenizer))
     run = {"valid": options.path_or_fraction(valid), "patience": patience, "checkpoint": checkpoint}
     run = _given(run, () if mode == "counts" else run, mode)
     (trainer.partial_fit if start else trainer.fit)(corpus, column=column, encoding=encoding, verbose=not quiet, **run)
-    trainer.embeddings.save(output, header=header)
+    # The model goes first, since its format takes any word.
     if model is not None:
         trainer.save(model)
+    trainer.embeddings.save(output, header=header)
 
 
 @app.command()

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-import pydl
-from pydl.cli.output import write_table
+from pydl.cli.output import STANDARD_STREAM, write_lines, write_table
 
 if TYPE_CHECKING:
     from pydl.models.language.base import LanguageModel
@@ -22,12 +21,6 @@ MaxTokens = Annotated[int, Option(help="End a sentence after this many new token
 Temperature = Annotated[float, Option(help="Below 1 favours likely tokens; 0 takes the likeliest.")]
 TopK = Annotated[int | None, Option(help="Draw from only this many of the likeliest tokens.")]
 SampleSeed = Annotated[int | None, Option(help="The same seed gives the same sentences. Default: a new one.")]
-
-
-def tokenizer(lowercase: bool, punctuation: str) -> Any:
-    """The option `tokenizer` that the flags ask for."""
-    chosen = pydl.text.Tokenizer(lowercase=lowercase, punctuation=punctuation)
-    return None if chosen == pydl.text.Tokenizer() else chosen
 
 
 def predict(model: "LanguageModel", text: Path, output: Path, k: int | None, **reading: Any) -> None:
@@ -47,4 +40,4 @@ def predict(model: "LanguageModel", text: Path, output: Path, k: int | None, **r
 def generate(model: "LanguageModel", prompt: str, count: int, **sampling: Any) -> None:
     """Print `count` sentences."""
     for _ in range(count):
-        print(model.generate(prompt, **sampling))
+        write_lines(STANDARD_STREAM, [model.generate(prompt, **sampling)])

@@ -60,7 +60,7 @@ def train(
         clip=clip or None,
         min_count=min_count,
         max_vocab=max_vocab,
-        tokenizer=language.tokenizer(lowercase, punctuation),
+        tokenizer=options.tokenizer(lowercase, punctuation),
         epochs=epochs,
         batch_size=batch_size,
         lr=lr,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 from pydl.cli import language, options
 from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 app = Typer(help="N-gram language models.", rich_markup_mode=None)
 
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by train, or any ARPA file.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by train, or any .arpa file.")]
+ArpaUnit = Annotated[str | None, Option(help="word (default) or char, for an ARPA file.")]
 
 
 @app.command()
@@ -45,19 +46,23 @@ def train(
         unit=unit,
         min_count=min_count,
         max_vocab=max_vocab,
-        tokenizer=language.tokenizer(lowercase, punctuation),
+        tokenizer=options.tokenizer(lowercase, punctuation),
         seed=seed,
     )
     model.fit(text, options.path_or_fraction(valid), column=column, encoding=encoding, verbose=not quiet)
     model.save(output)
 
 
-def _load(path: Path, lowercase: bool, punctuation: str, seed: int | None = 0) -> "NGramLM":
-    """The flags replace the model's own tokenizer, which an ARPA file lacks."""
-    from pydl.models.language.ngram import NGramLM
+def _load(
+    path: Path, unit: str | None, lowercase: bool | None, punctuation: str | None, seed: int | None = 0
+) -> "NGramLM":
+    """The flags say how to split text, which an ARPA file does not."""
+    from pydl.models.language.ngram import NGramLM, is_arpa
 
-    tokenizer = language.tokenizer(lowercase, punctuation)
-    return NGramLM.load(path, seed=seed, **({} if tokenizer is None else {"tokenizer": tokenizer}))
+    model = NGramLM.load(path, seed=seed, **({"unit": unit} if unit and is_arpa(path) else {}))
+    if unit not in (None, model.unit):
+        raise BadParameter(f"{path} was trained with --unit {model.unit}", param_hint="--unit")
+    return model.set_params(tokenizer=options.tokenizer(lowercase, punctuation, model.tokenizer))
 
 
 @app.command()
@@ -66,28 +71,30 @@ def predict(
     text: language.Text,
     output: options.TableOutput = STANDARD_STREAM,
     k: language.Next = None,
-    lowercase: options.Lowercase = False,
-    punctuation: options.Punctuation = "keep",
+    unit: ArpaUnit = None,
+    lowercase: options.Lowercase = None,
+    punctuation: options.Punctuation = None,
     column: options.Column = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Write a CSV row with the log10 probability of each line."""
     check_output(output, model, text)
-    language.predict(_load(model, lowercase, punctuation), text, output, k, column=column, encoding=encoding)
+    language.predict(_load(model, unit, lowercase, punctuation), text, output, k, column=column, encoding=encoding)
 
 
 @app.command()
 def evaluate(
     model: ModelFile,
     text: language.Text,
-    lowercase: options.Lowercase = False,
-    punctuation: options.Punctuation = "keep",
+    unit: ArpaUnit = None,
+    lowercase: options.Lowercase = None,
+    punctuation: options.Punctuation = None,
     column: options.Column = None,
     encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Print the perplexity of TEXT."""
-    print_scores(_load(model, lowercase, punctuation).evaluate(text, column=column, encoding=encoding), json)
+    print_scores(_load(model, unit, lowercase, punctuation).evaluate(text, column=column, encoding=encoding), json)
 
 
 @app.command()
@@ -98,10 +105,11 @@ def generate(
     max_tokens: language.MaxTokens = 200,
     temperature: language.Temperature = 1.0,
     top_k: language.TopK = None,
-    lowercase: options.Lowercase = False,
-    punctuation: options.Punctuation = "keep",
+    unit: ArpaUnit = None,
+    lowercase: options.Lowercase = None,
+    punctuation: options.Punctuation = None,
     seed: language.SampleSeed = None,
 ) -> None:
     """Print sampled sentences."""
-    loaded = _load(model, lowercase, punctuation, seed)
+    loaded = _load(model, unit, lowercase, punctuation, seed)
     language.generate(loaded, prompt, count, max_tokens=max_tokens, temperature=temperature, top_k=top_k)

@@ -1,9 +1,12 @@
 """Flags that the tasks share."""
 
+import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+
+import pydl
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]
 ModelOutput = Annotated[Path, Option("--output", "-o", help="The model file to write.")]
@@ -22,8 +25,8 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 Json = Annotated[bool, Option("--json", help="Print every score as JSON.")]
 Column = Annotated[str | None, Option(help="The column of a CSV or TSV file that holds the text.")]
 Encoding = Annotated[str | None, Option(help="The text's encoding, if it is not UTF-8.")]
-Lowercase = Annotated[bool, Option("--lowercase/--keep-case", help="Whether to put the text in lower case.")]
-Punctuation = Annotated[str, Option(help="keep it in its words, split it off, or drop it.")]
+Lowercase = Annotated[bool | None, Option("--lowercase/--keep-case", help="Whether to put the text in lower case.")]
+Punctuation = Annotated[str | None, Option(help="keep it in its words, split it off, or drop it.")]
 Proba = Annotated[bool, Option("--proba", help="Add a column with the probability of each class.")]
 
 
@@ -46,3 +49,11 @@ def path_or_fraction(valid: str | None) -> str | float | None:
         return float(valid)
     except ValueError:
         return valid
+
+
+def tokenizer(lowercase: bool | None, punctuation: str | None, usual: Any = None) -> Any:
+    """The option `tokenizer` that the flags ask for. What they leave open stays as in the option `usual`."""
+    flags: dict[str, Any] = {"lowercase": lowercase, "punctuation": punctuation}
+    given = {name: value for name, value in flags.items() if value is not None}
+    chosen = dataclasses.replace(pydl.text.as_tokenizer(usual), **given)
+    return None if chosen == pydl.text.Tokenizer() else chosen

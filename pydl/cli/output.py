@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 import sys
 import warnings
@@ -85,7 +86,8 @@ def write_lines(output: Path, lines: Iterable[str]) -> None:
 def print_scores(scores: dict[str, Any], as_json: bool) -> None:
     """A line for each score that is one number, or all of them as JSON."""
     if as_json:
-        print(json.dumps(scores))
+        # JSON has no infinity, which a perplexity can be.
+        print(json.dumps({name: None if score == math.inf else score for name, score in scores.items()}))
     else:
         for name, score in scores.items():
             if isinstance(score, int | float):

@@ -50,6 +50,20 @@ def test_flags_give_the_word2vec_that_python_gives(run):
     assert_same(Embeddings.load("more.vec"), model.embeddings.words, model.embeddings.vectors)
 
 
+def test_further_training_keeps_the_tokenizer_options_that_no_flag_names(run):
+    assert run("train corpus.txt -o out.bin --dim 4 --epochs 1 --lowercase --model model -q")[0] == 0
+    for flag, lowercase in (("--punctuation split", True), ("--keep-case", False)):
+        assert run(f"train corpus.txt -o out.bin --from model --model model {flag} -q")[0] == 0
+        assert Word2Vec.load("model").tokenizer == Tokenizer(lowercase=lowercase, punctuation="split")
+
+
+@pytest.mark.parametrize("name", ["out.bin", "out.txt"])
+def test_byte_order_marks_within_a_corpus_do_not_cost_the_vectors(run, name):
+    Path("joined.txt").write_text("\ufeffone two \ufeff\n" * 9, encoding="utf-8")
+    assert run(f"train joined.txt -o {name} --dim 4 --epochs 1 -q") == (0, "", "")
+    assert Embeddings.load(name).words == ["two", "\ufeff", "\ufeffone"]
+
+
 def test_flags_give_the_counting_model_that_python_gives(run):
     Path("more.csv").write_text("id;Review\n" + "1;T0_1, NEW! T0_2\n" * 9)
     flags = "--mode counts --dim 4 --window 2 --min-count 3 --power 1 --smoothing 0.5 --lowercase --punctuation split"

@@ -66,6 +66,23 @@ def test_interpolation_with_an_arpa_file(run):
     assert json.loads(out) == pytest.approx(expected)
 
 
+def test_flags_say_how_an_ngram_model_splits_text(run, tmp_path):
+    write_lines(tmp_path / "letters", ["ab", "ba"])
+    assert run("ngram train letters --unit char -o letters.arpa -q")[0] == 0
+    scores = json.loads(run("ngram evaluate letters.arpa letters --unit char --json")[1])
+    assert scores == pytest.approx(NGramLM(unit="char").fit(["ab", "ba"]).evaluate(["ab", "ba"]))
+    write_lines(tmp_path / "loud", ["W1, W2"])
+    assert run("ngram train train --lowercase -o model -q")[0] == 0
+    assert "unknown 0" in run("ngram evaluate model loud --punctuation drop")[1]
+    assert "unknown 2" in run("ngram evaluate model loud --punctuation drop --keep-case")[1]
+    assert "was trained with --unit word" in run("ngram evaluate model loud --unit char")[2]
+
+
+def test_json_has_null_for_an_infinite_perplexity(run):
+    assert run("ngram train train --smoothing none -o model -q")[0] == 0
+    assert json.loads(run("ngram evaluate model test --json")[1])["perplexity"] is None
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -1,6 +1,5 @@
 """`NGramLM`."""
 
-import os
 import re
 import time
 import warnings
@@ -10,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from pydl import _C
-from pydl._files import StrPath, atomic_write
+from pydl._files import StrPath, atomic_write, format_suffix
 from pydl.metrics.perplexity import perplexity
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.trained import TrainedLM
@@ -18,17 +17,17 @@ from pydl.models.neural import Callback, as_callbacks
 from pydl.models.progress import Progress, describe
 from pydl.models.seeding import chosen_seed
 from pydl.text import Block, Tokenizer, Vocabulary, open_text
+from pydl.text.corpus import is_path
 
 _START = 2
 _NO_CONTEXT = -1
-_ARPA_NAME = re.compile(r"\.arpa(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _UNWRITABLE_WORD = re.compile(r"^$|[ \t\r\n]")
 _CHARACTERS_AT_ONCE = 1 << 20
 
 
 def is_arpa(path: StrPath) -> bool:
     """Whether a file is ARPA, going by its name."""
-    return isinstance(path, str | os.PathLike) and bool(_ARPA_NAME.search(os.fspath(path)))
+    return is_path(path) and format_suffix(path) == ".arpa"
 
 
 class NGramLM(TrainedLM):

@@ -1,5 +1,8 @@
+import locale
 import math
 import random
+import shutil
+import subprocess
 
 import kenlm
 import numpy as np
@@ -146,6 +149,37 @@ def test_odd_tokens_survive(tmp_path, name, smoothing):
     assert loaded.vocabulary.words == model.vocabulary.words
     np.testing.assert_array_equal(loaded.score(test), model.score(test))
     assert math.isinf(loaded.score("zz")) == (smoothing is None)
+
+
+@pytest.fixture
+def _decimal_comma(tmp_path, monkeypatch):
+    """Few systems have such a locale installed, so one is compiled."""
+    if shutil.which("localedef") is None:
+        pytest.skip("localedef is missing")
+    source = tmp_path / "source"
+    source.write_text('LC_NUMERIC\ndecimal_point "<U002C>"\nthousands_sep "<U002E>"\ngrouping 3\nEND LC_NUMERIC\n')
+    # Its status is 1, for the categories that are left out.
+    subprocess.run(["localedef", "-c", "-i", source, tmp_path / "comma"], capture_output=True, check=False)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    before = locale.setlocale(locale.LC_NUMERIC)
+    try:
+        locale.setlocale(locale.LC_NUMERIC, "comma")
+    except locale.Error:
+        pytest.skip("localedef made no locale")
+    yield
+    monkeypatch.undo()
+    locale.setlocale(locale.LC_NUMERIC, before)
+
+
+def test_a_decimal_comma_changes_no_file(tmp_path, request):
+    text = [f"w{index} w{index % 7}" for index in range(1200)]
+    model = NGramLM(2).fit(text)
+    model.save(tmp_path / "point.arpa")
+    request.getfixturevalue("_decimal_comma")
+    assert locale.str(0.5) == "0,5"
+    model.save(tmp_path / "comma.arpa")
+    assert (tmp_path / "comma.arpa").read_bytes() == (tmp_path / "point.arpa").read_bytes()
+    np.testing.assert_array_equal(NGramLM.load(tmp_path / "comma.arpa").score(text), model.score(text))
 
 
 def test_what_the_format_cannot_hold(tmp_path):
