@@ -18,7 +18,7 @@ void check(cudaError_t status, const char* op) {
 namespace {
 
 void allow_shared(const Context& context, const void* kernel, size_t bytes) {
-  constexpr size_t kSharedWithoutAsking = 48 << 10;
+  constexpr size_t kSharedWithoutAsking = 24 << 10;  // half of the limit, which also counts static shared memory
   if (bytes <= kSharedWithoutAsking) return;
   static std::mutex mutex;
   static auto& allowed = *new std::map<std::pair<const void*, int>, size_t>;
