@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -14,6 +15,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU or the emulator")
     # The oracle's inputs are small, and its idle workers would compete with pydl's.
     torch.set_num_threads(1)
+    # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():

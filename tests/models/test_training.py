@@ -205,12 +205,8 @@ def test_a_failed_run_leaves_the_model_as_it_was(device, method):
 def test_ctrl_c_ends_the_run_and_a_new_one_works(two_threads):
     model = small(epochs=10**7)
     interrupt = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(IMAGES, LABELS, callbacks=lambda model, record: record["epoch"] == 1 and interrupt.start())
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(IMAGES, LABELS, callbacks=lambda model, record: record["epoch"] == 1 and interrupt.start())
     assert pydl.is_grad_enabled()
     assert weights(model.set_params(epochs=4).fit(IMAGES, LABELS)) == weights(small().fit(IMAGES, LABELS))
 
