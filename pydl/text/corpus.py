@@ -263,3 +263,11 @@ class Corpus:
         """The tokens of each sentence."""
         for piece in self._pieces(whole=True):
             yield from map(self._alphabet.split, piece.split(SENTENCE_END)[:-1])
+
+
+def corpus_for_model(data: Any, tokenizer: Any, *, column: str | None = None, encoding: str | None = None) -> Corpus:
+    """`Corpus`, but one that brings a tokenizer of its own is refused: the model would split later text otherwise."""
+    corpus = Corpus(data, tokenizer, column=column, encoding=encoding)
+    if corpus.tokenizer != as_tokenizer(tokenizer):
+        raise ValueError(f"the corpus splits text with {corpus.tokenizer}; give the model that tokenizer as well")
+    return corpus

@@ -14,6 +14,7 @@ from pydl.models.embeddings.table import Embeddings
 from pydl.models.neural import Callback, as_callbacks
 from pydl.models.progress import Progress
 from pydl.text import Corpus, Vocabulary, as_tokenizer
+from pydl.text.corpus import corpus_for_model
 
 _BATCH = 1 << 24  # tokens
 
@@ -105,7 +106,7 @@ class CountEmbeddings(Model):
         verbose: bool | None = None,
     ) -> Self:
         """Train from scratch on a file with a sentence a line, a `column` of a table, or a sequence of sentences."""
-        text = Corpus(corpus, self.tokenizer, column=column, encoding=encoding)
+        text = corpus_for_model(corpus, self.tokenizer, column=column, encoding=encoding)
         return self._train(text, as_callbacks(callbacks), verbose, further=False)
 
     def partial_fit(
@@ -118,7 +119,7 @@ class CountEmbeddings(Model):
         verbose: bool | None = None,
     ) -> Self:
         """Add the counts of more text and factorise again. New words that reach `min_count` in it are appended."""
-        text = Corpus(corpus, self.tokenizer, column=column, encoding=encoding)
+        text = corpus_for_model(corpus, self.tokenizer, column=column, encoding=encoding)
         return self._train(text, as_callbacks(callbacks), verbose, self._fitted)
 
     def _words_of(self, corpus: Corpus, known: list[str]) -> list[str]:

@@ -16,8 +16,8 @@ from pydl.models.embeddings.word2vec_text import Spool, Text, hold_out, spool_co
 from pydl.models.fused import FusedTrainer
 from pydl.models.neural import NeuralModel, RunOptions
 from pydl.models.seeding import Stream, seeded
-from pydl.text import Corpus, Vocabulary, as_tokenizer
-from pydl.text.corpus import is_frame, is_path
+from pydl.text import Vocabulary, as_tokenizer
+from pydl.text.corpus import corpus_for_model, is_frame, is_path
 
 _LIMITS = {"dim": 100_000, "window": 10_000, "negative": 10_000}
 
@@ -170,7 +170,7 @@ class Word2Vec(NeuralModel):
                     "column": None if listed and not is_frame(data) else column,
                     "encoding": None if listed else encoding,
                 }
-                return spool, spool_corpus(Corpus(data, self.tokenizer, **layout), spool)
+                return spool, spool_corpus(corpus_for_model(data, self.tokenizer, **layout), spool)
 
             (train, seen), held = self._parts(corpus, valid, seed, read, new_spool)
             fresh = self._learn_words(seen, further)

@@ -10,7 +10,7 @@ import numpy as np
 from pydl.metrics.perplexity import perplexity
 from pydl.models.checks import check_integer, check_number
 from pydl.text import Block, Corpus, Tokenizer, Vocabulary, files
-from pydl.text.corpus import is_path
+from pydl.text.corpus import corpus_for_model, is_path
 
 if TYPE_CHECKING:
     from pydl.models.language.mixture import InterpolatedLM
@@ -70,11 +70,7 @@ class LanguageModel(ABC):
         """The state after reading `ids`, and each word's probability there as float64. None begins a sentence."""
 
     def _corpus(self, data: Any, column: str | None = None, encoding: str | None = None) -> Corpus:
-        splitter = self._splitter()
-        corpus = Corpus(data, splitter, column=column, encoding=encoding)
-        if corpus.tokenizer != splitter:
-            raise ValueError(f"the corpus splits text with {corpus.tokenizer}; give the model that tokenizer as well")
-        return corpus
+        return corpus_for_model(data, self._splitter(), column=column, encoding=encoding)
 
     def _check_markers(self, text: Block, vocabulary: Vocabulary, data: Any) -> Block:
         for marker in self._markers:

@@ -11,7 +11,7 @@ import pytest
 import pydl
 from pydl.models import DivergenceError, Embeddings, NotFittedError, Word2Vec
 from pydl.models.embeddings import word2vec_tasks, word2vec_text
-from pydl.text import Tokenizer
+from pydl.text import Corpus, Tokenizer
 
 TOPICS, SIZE = "abcd", 6
 SMALL = {"dim": 12, "window": 3, "min_count": 1, "sample": 0, "epochs": 2}
@@ -265,6 +265,14 @@ def test_divergence_raises_and_leaves_the_model_as_it_was(device, mode, loss):
         model.set_params(lr=1e6, device=device).partial_fit(sentences(40, "de"))
     assert_same(model, expected)
     assert len(model.history) == 2
+
+
+def test_a_corpus_cannot_bring_a_tokenizer_that_the_model_would_forget():
+    lower = Tokenizer(lowercase=True)
+    corpus = Corpus(["Red Fox", "red fox"], lower)
+    with pytest.raises(ValueError, match="give the model that tokenizer"):
+        small().fit(corpus)
+    assert sorted(small(tokenizer=lower).fit(corpus).embeddings.words) == ["fox", "red"]
 
 
 def test_ctrl_c_stops_a_long_fit():
