@@ -65,7 +65,7 @@ struct AddFour {
   }
   __device__ void store(int64_t at, const Entry& entry) const {
     float* to = target + at + entry.offset;
-#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+#if __CUDA_ARCH__ >= 900
     if (entry.offset % 4 == 0) return void(atomicAdd(reinterpret_cast<float4*>(to), entry.values));
 #endif
     atomicAdd(to, entry.values.x), atomicAdd(to + 1, entry.values.y);

@@ -9,7 +9,7 @@ namespace pydl::cuda {
 
 inline constexpr int kChunk = 4 * kWarpSize;  // the columns that a warp holds at once
 
-#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+#if __CUDA_ARCH__ >= 900
 #define PYDL_VECTOR_ATOMICS 1
 #else
 #define PYDL_VECTOR_ATOMICS 0
