@@ -36,6 +36,7 @@ _LAZY_MODULES = (
     "accelerator",
     "backends",
     "cuda",
+    "distributed",
     "linalg",
     "metrics",
     "models",
@@ -47,7 +48,7 @@ _LAZY_MODULES = (
     "utils",
     "vision",
 )
-_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"} | dict.fromkeys(
+_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization", "summary": "_summary"} | dict.fromkeys(
     ("conv1d", "conv2d", "cosine_similarity", "pairwise_distance"), "nn.functional"
 )
 

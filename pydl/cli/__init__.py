@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
-_TASKS = ("image", "embed", "classify", "tag", "ngram", "lm")
+_TASKS = ("image", "embed", "classify", "tag", "ngram", "lm", "align", "translate", "caption")
 _COMMANDS = ("info", "demo")
 
 

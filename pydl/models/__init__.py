@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Each name's module, which is imported on first use so that one model does not pay for the others.
 _HOMES = {
+    "Captioner": "caption.captioner",
     "CountEmbeddings": "embeddings.counts",
     "DivergenceError": "training",
     "Embeddings": "embeddings.table",
@@ -14,10 +15,13 @@ _HOMES = {
     "NGramLM": "language.ngram",
     "NeuralModel": "neural",
     "NotFittedError": "base",
+    "PhraseTranslator": "phrases.translator",
     "RecurrentLM": "language.recurrent",
     "Tagger": "tagging.tagger",
     "TextClassifier": "classify.classifier",
+    "Translator": "translation.translator",
     "Word2Vec": "embeddings.word2vec",
+    "WordAligner": "alignment.aligner",
 }
 
 if TYPE_CHECKING:

@@ -1,0 +1,5 @@
+"""`pydl align`."""
+
+import typer
+
+app = typer.Typer(help="Word alignments.")

@@ -1,0 +1,5 @@
+"""`pydl caption`."""
+
+import typer
+
+app = typer.Typer(help="Image captions.")

@@ -1,0 +1,5 @@
+"""`pydl translate`."""
+
+import typer
+
+app = typer.Typer(help="Translation.")

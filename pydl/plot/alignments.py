@@ -1,0 +1,3 @@
+"""Pictures of alignments."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Pictures of captions."""
+
+__all__: list[str] = []

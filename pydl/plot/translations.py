@@ -1,0 +1,3 @@
+"""Pictures of translations."""
+
+__all__: list[str] = []
