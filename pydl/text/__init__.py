@@ -7,6 +7,7 @@ from pydl.text.corpus import Block, Corpus
 from pydl.text.features import bag_of_words, hash_ngrams, one_hot
 from pydl.text.files import open_text
 from pydl.text.labelled import Labelled, read_labelled
+from pydl.text.parallel import Parallel, read_parallel, read_sentences
 from pydl.text.tables import read_columns
 from pydl.text.tokenizer import Tokenizer, as_tokenizer
 from pydl.text.vocabulary import Vocabulary, WordCounter
@@ -15,6 +16,7 @@ __all__ = [
     "Block",
     "Corpus",
     "Labelled",
+    "Parallel",
     "Splitter",
     "Tokenizer",
     "Vocabulary",
@@ -27,6 +29,8 @@ __all__ = [
     "read_columns",
     "read_conll",
     "read_labelled",
+    "read_parallel",
+    "read_sentences",
 ]
 
 if TYPE_CHECKING:
