@@ -5,28 +5,23 @@ from typing import Any
 
 import pydl
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
+from pydl.optim._flat import FlatOptimizer, dot, largest, move
 from pydl.optim._line_search import Trial, strong_wolfe
-from pydl.optim.optimizer import Group, Optimizer, Params
+from pydl.optim.optimizer import Group, Params
 
 # A step with less curvature than this would make the inverse Hessian's estimate indefinite or huge.
 _MIN_CURVATURE = 1e-10
 
 
-def _dot(a: Tensor, b: Tensor) -> float:
-    return float(a @ b)
-
-
-def _largest(vector: Tensor) -> float:
-    return float(vector.abs().max())
-
-
-class LBFGS(Optimizer):
+class LBFGS(FlatOptimizer):
     """A quasi-Newton method for smooth full-batch losses, with all parameters in one group on one device.
 
     Each `step(closure)` makes up to `max_iter` iterations and about `max_eval` calls of the closure, which must clear
     the gradients, run backward and return the loss. The step length is `lr`, or is searched for from there with
     `line_search_fn="strong_wolfe"`. It keeps `2 * history_size` vectors as large as all parameters together.
     """
+
+    _least = (("lr", 0), ("max_iter", 0), ("history_size", 1))
 
     def __init__(
         self,
@@ -51,18 +46,11 @@ class LBFGS(Optimizer):
         super().__init__(params, defaults)
 
     def _check_options(self, group: Group) -> None:
-        if self.param_groups:
-            raise InvalidValueError("LBFGS treats all parameters as one vector, so it takes only one parameter group")
+        super()._check_options(group)
         if group["line_search_fn"] not in (None, "strong_wolfe"):
             raise InvalidValueError(
                 f"LBFGS: line_search_fn must be None or 'strong_wolfe', not {group['line_search_fn']!r}"
             )
-        for option, least in (("lr", 0), ("max_iter", 0), ("history_size", 1)):
-            if not group[option] >= least:
-                raise InvalidValueError(f"LBFGS: {option} must be at least {least}, not {group[option]!r}")
-
-    def _required_options(self) -> set[str]:
-        return set(self.defaults)
 
     def _adopt_state(self, state: dict[str, Any], parameter: Tensor, position: int) -> None:
         size = sum(item.numel() for item in self.param_groups[0]["params"])
@@ -81,20 +69,15 @@ class LBFGS(Optimizer):
         last_eval = state["func_evals"] + group["max_eval"]
 
         def evaluate() -> tuple[Any, Tensor]:
-            with pydl.enable_grad():
-                loss = closure()
-            if loss is None:
-                raise InvalidTypeError("LBFGS.step: the closure must return the loss, but returned None")
-            if any(p.grad is not None and p.grad.is_sparse for p in params):
-                raise InvalidTypeError("LBFGS does not take sparse gradients; use SGD or Adagrad, or sparse=False")
+            loss = self._loss(closure)
             state["func_evals"] += 1
-            return loss, pydl.cat([(pydl.zeros_like(p) if p.grad is None else p.grad).reshape(-1) for p in params])
+            return loss, self._flatten(params, (parameter.grad for parameter in params))
 
         with pydl.no_grad():
             first_loss, grad = evaluate()
             loss = float(first_loss)
             for iteration in range(1, group["max_iter"] + 1):
-                if _largest(grad) <= group["tolerance_grad"]:
+                if largest(grad) <= group["tolerance_grad"]:
                     break
                 direction = self._direction(state, grad, group["history_size"])
                 state["n_iter"] += 1
@@ -102,7 +85,7 @@ class LBFGS(Optimizer):
                 if state["n_iter"] == 1:  # Nothing is known yet about the scale of the problem.
                     t *= min(1.0, 1 / float(grad.abs().sum()))
                 state.update(d=direction, t=t, prev_flat_grad=grad, prev_loss=loss)
-                slope = _dot(grad, direction)
+                slope = dot(grad, direction)
                 if slope > -group["tolerance_change"] or t == 0:
                     break
 
@@ -112,24 +95,17 @@ class LBFGS(Optimizer):
                     t, loss, _, grad = self._search(evaluate, start, direction, t, budget)
                     state["t"] = t
                 else:
-                    self._move(params, direction, t)
+                    move(params, params, direction, t)
                     if iteration < group["max_iter"]:
                         new_loss, grad = evaluate()
                         loss = float(new_loss)
                 if (
                     state["func_evals"] >= last_eval
-                    or t * _largest(direction) <= group["tolerance_change"]
+                    or t * largest(direction) <= group["tolerance_change"]
                     or abs(loss - state["prev_loss"]) < group["tolerance_change"]
                 ):
                     break
         return first_loss
-
-    def _move(self, origins: list[Tensor], direction: Tensor, t: float) -> None:
-        """Set the parameters to `origins + t * direction`."""
-        params = self.param_groups[0]["params"]
-        pieces = direction.split([parameter.numel() for parameter in params])
-        for parameter, origin, piece in zip(params, origins, pieces, strict=True):
-            parameter.copy_(origin.add(piece.reshape(parameter.shape), alpha=t))
 
     def _search(
         self, evaluate: Callable[[], tuple[Any, Tensor]], start: Trial, direction: Tensor, t: float, budget: int
@@ -139,15 +115,15 @@ class LBFGS(Optimizer):
         origins = [parameter.clone() for parameter in group["params"]]
 
         def try_step(length: float) -> Trial:
-            self._move(origins, direction, length)
+            move(group["params"], origins, direction, length)
             loss, grad = evaluate()
-            return Trial(length, float(loss), _dot(grad, direction), grad)
+            return Trial(length, float(loss), dot(grad, direction), grad)
 
         found = start
         try:
-            found = strong_wolfe(try_step, start, t, budget, group["tolerance_change"] / _largest(direction))
+            found = strong_wolfe(try_step, start, t, budget, group["tolerance_change"] / largest(direction))
         finally:
-            self._move(origins, direction, found.t)
+            move(group["params"], origins, direction, found.t)
         return found
 
     @staticmethod
@@ -156,19 +132,19 @@ class LBFGS(Optimizer):
         changes, steps, inverses = state["old_dirs"], state["old_stps"], state["ro"]
         if state["n_iter"]:
             change, step = grad - state["prev_flat_grad"], state["d"] * state["t"]
-            curvature = _dot(change, step)
+            curvature = dot(change, step)
             if curvature > _MIN_CURVATURE:
                 for history, item in ((changes, change), (steps, step), (inverses, 1 / curvature)):
                     history.append(item)
                     del history[:-history_size]
-                state["H_diag"] = curvature / _dot(change, change)
+                state["H_diag"] = curvature / dot(change, change)
 
         direction = -grad
         weights = []
         for change, step, inverse in zip(changes[::-1], steps[::-1], inverses[::-1], strict=True):
-            weights.append(float(inverse) * _dot(step, direction))
+            weights.append(float(inverse) * dot(step, direction))
             direction.add_(change, alpha=-weights[-1])
         direction.mul_(state.setdefault("H_diag", 1.0))
         for change, step, inverse, weight in zip(changes, steps, inverses, weights[::-1], strict=True):
-            direction.add_(step, alpha=weight - float(inverse) * _dot(change, direction))
+            direction.add_(step, alpha=weight - float(inverse) * dot(change, direction))
         return direction

@@ -16,6 +16,7 @@ from pydl.nn.modules.module import *
 from pydl.nn.modules.normalization import *
 from pydl.nn.modules.padding import *
 from pydl.nn.modules.pooling import *
+from pydl.nn.modules.rbf import *
 from pydl.nn.modules.rnn import *
 from pydl.nn.modules.sampling import *
 from pydl.nn.modules.shape import *
