@@ -1,8 +1,10 @@
 """Splitting nested values into a JSON tree and named arrays, and joining them again. docs/files.md has the format."""
 
 import math
+from argparse import Namespace
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,15 @@ _COLLECTIONS: dict[str, type] = {"size": Size, "tuple": tuple, "set": set, "froz
 _BUFFERS: dict[str, type] = {"bytes": bytes, "bytearray": bytearray}
 _DTYPES = ("bool", "uint8", "int32", "int64", "float32", "float64")
 _WIDER = {"float16": "float32", "int8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
+
+
+class UnreadableError(Exception):
+    """Why a file cannot be loaded; `load` adds the file's name."""
+
+
+def from_bfloat16(bits: np.ndarray) -> np.ndarray:
+    """The values of 16-bit integers that are each the upper half of a float32."""
+    return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def to_tensor(array: np.ndarray) -> Tensor:
@@ -72,6 +83,10 @@ class Splitter:
         for tag, kind in _BUFFERS.items():
             if isinstance(value, kind):
                 return {tag: self._store(np.frombuffer(value, np.uint8), path)}  # type: ignore[call-overload]
+        if isinstance(value, Namespace):
+            return {"namespace": self.split(vars(value), path)}
+        if isinstance(value, PurePath):
+            return {"path": str(value)}
         if isinstance(value, complex):
             return {"complex": repr(complex(value))}
         if isinstance(value, pydl.dtype):
@@ -152,6 +167,10 @@ class Joiner:
                 return np.dtype(body[0]).type(self.join(body[1]))
             case "float":
                 return float(body)
+            case "namespace":
+                return Namespace(**self.join(body))
+            case "path":
+                return Path(body)
             case "complex":
                 return complex(body)
             case "dtype" if body in _DTYPES:

@@ -1,17 +1,20 @@
-"""`save` and `load`: nested tensors and plain values as a safetensors file. docs/files.md has the format."""
+"""`save` and `load`: nested tensors and plain values as safetensors or in PyTorch's format. See docs/files.md."""
 
 import io
 import os
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor, device
 from pydl._files import StrPath, atomic_write, open_binary
-from pydl._tree import ARRAY_TYPES, Joiner, Splitter, to_tensor
+from pydl._tree import ARRAY_TYPES, Joiner, Splitter, UnreadableError, from_bfloat16, to_tensor
 
-__all__ = ["FORMAT_VERSION", "load", "save"]
+__all__ = ["FORMAT_VERSION", "add_safe_globals", "load", "safe_globals", "save"]
 
 FORMAT_VERSION = 1
 
@@ -20,60 +23,102 @@ MapLocation: TypeAlias = str | device | Mapping[str, str] | Callable[[Tensor, st
 _METADATA_KEY = "pydl"
 _MAX_HEADER = 100_000_000  # The limit of safetensors readers.
 _BLOCK = 1 << 24
+_TORCH_SUFFIXES = (".pt", ".pth", ".pth.tar")
 
-_PICKLE = (
-    "it is a zip archive or a pickle, as torch.save writes, and loading those can run code. Convert it where PyTorch "
-    "is installed: safetensors.torch.save_file(torch.load(OLD), NEW)"
-)
 _LOOKALIKES = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself. Run `git lfs pull`",
-    b"PK\x03\x04": _PICKLE,
-    **{bytes([0x80, protocol]): _PICKLE for protocol in range(2, 6)},
+    b"././@PaxHeader": "it is in the tar format of PyTorch 0.1. Load and save it once in PyTorch",
+    **{bytes([0x80, protocol]): "it is a pickle that torch.save did not write" for protocol in range(2, 6)},
     b"\x1f\x8b": "it is compressed with gzip. Add .gz to its name",
     b"\x93NUMPY": "it is a NumPy file. Read it with numpy.load",
     b"<": "it is HTML or XML, as a failed download leaves behind",
 }
 
 
-class _UnreadableError(Exception):
-    """Why a file cannot be loaded; `load` adds the file's name."""
-
-
 def save(obj: Any, f: StrPath | IO[bytes]) -> None:
     """Write tensors, NumPy arrays and plain values, nested in dicts, lists, tuples and sets, to a path or binary file.
 
-    A path is replaced only once the new file is complete. To save a module or an optimiser, pass its `state_dict()`.
+    A name that ends in .pt, .pth or .pth.tar gets PyTorch's format, and any other safetensors. A path is replaced only
+    once the new file is complete. To save a module or an optimiser, pass its `state_dict()`.
     """
     if isinstance(f, str | os.PathLike):
         with atomic_write(f) as file:
-            file.write(_serialize(obj))
-    else:
-        _check_file(f, "save", "write")
-        f.write(_serialize(obj))
+            file.write(_serialize(obj, _is_torch_name(f)))
+        return
+    _check_file(f, "save", "write")
+    for_torch = _is_torch_name(getattr(f, "name", None))
+    if for_torch and f.seekable() and f.tell():
+        raise InvalidValueError(f"save: {f.name} already holds data, and PyTorch's format takes one value a file")
+    f.write(_serialize(obj, for_torch))
 
 
 def load(
-    f: StrPath | IO[bytes], map_location: MapLocation = None, weights_only: bool = True, *, mmap: bool | None = None
+    f: StrPath | IO[bytes],
+    map_location: MapLocation = None,
+    weights_only: bool | None = True,
+    *,
+    mmap: bool | None = None,
+    encoding: str | None = None,
 ) -> Any:
-    """Read what `save` wrote, or another tool's safetensors file as a dict of tensors.
+    """Read what `save` or `torch.save` wrote, or another tool's safetensors file as a dict of tensors.
 
     Tensors return to the device they were saved from, unless `map_location` gives a device, a dict from saved to new
     device names, or a function of (CPU tensor, saved device name). No code in a file is ever run, whatever
-    `weights_only` is; `mmap` is accepted and has no effect.
+    `weights_only` is; `mmap` has no effect, and the strings of Python 2 are read as Latin-1.
     """
+    if encoding not in (None, "latin1", "latin-1"):
+        raise InvalidValueError(f"load: encoding must be 'latin1' if it is given, not {encoding!r}")
     name = os.fspath(f) if isinstance(f, str | os.PathLike) else getattr(f, "name", "the given file object")
     try:
-        if isinstance(f, str | os.PathLike):
-            with open_binary(f) as file:
-                metadata, arrays = _read(file)
-                if file.read(1):
-                    raise _UnreadableError("it is damaged: more bytes follow the end of its data")
-        else:
+        if not isinstance(f, str | os.PathLike):
             _check_file(f, "load", "read")
-            metadata, arrays = _read(f)
-        return _deserialize(metadata, arrays, lambda tensor, saved: _place(tensor, saved, map_location))
-    except _UnreadableError as error:
+            return _load(f, map_location)
+        with open_binary(f) as file:
+            value = _load(file, map_location)
+            if file.read(1):
+                raise UnreadableError("it is damaged: more bytes follow the end of its data")
+            return value
+    except UnreadableError as error:
         raise InvalidValueError(f"cannot load {name}: {error}") from error.__cause__
+
+
+def add_safe_globals(safe_globals: Iterable[Any]) -> None:
+    """Accepted for PyTorch programs. It allows nothing more: `load` never builds other classes."""
+
+
+def safe_globals(safe_globals: Iterable[Any]) -> AbstractContextManager[None]:
+    """`add_safe_globals` as a `with` block."""
+    return nullcontext()
+
+
+def _is_torch_name(name: object) -> bool:
+    return isinstance(name, str | os.PathLike) and os.fsdecode(name).lower().endswith(_TORCH_SUFFIXES)
+
+
+def _load(file: IO[bytes], map_location: MapLocation) -> Any:
+    place = partial(_place, map_location=map_location)
+    data = io.BytesIO()
+    _read_more(file, data, 9)
+    start = data.getvalue()
+    if not start:
+        raise UnreadableError("it is empty")
+    header_size = int.from_bytes(start[:8], "little")
+    if len(start) < 9 or (start[8:] == b"{" and header_size <= _MAX_HEADER):
+        return _deserialize(*_read(file, data, header_size), place)
+
+    from pydl import _torch_files
+
+    _read_more(file, data, 32)
+    start = data.getvalue()
+    if not _torch_files.is_torch_file(start):
+        causes = (cause for magic, cause in _LOOKALIKES.items() if start.startswith(magic))
+        unknown = f"it is not a safetensors file, nor one from torch.save: it starts with {start[:16]!r}"
+        raise UnreadableError(next(causes, unknown))
+    _read_more(file, data, sys.maxsize)
+    value, unread = _torch_files.read(data.getvalue(), place)
+    if unread and file.seekable():
+        file.seek(-unread, os.SEEK_CUR)
+    return value
 
 
 def _check_file(f: object, function: str, method: str) -> None:
@@ -92,18 +137,26 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
     return total
 
 
-def _serialize(obj: Any) -> bytes:
+def _serialize(obj: Any, for_torch: bool) -> bytes:
+    try:
+        if for_torch:
+            from pydl import _torch_files
+
+            return _torch_files.serialize(obj)
+        return _to_safetensors(obj)
+    except RecursionError:
+        raise InvalidValueError("save: the value contains itself or is nested too deeply") from None
+
+
+def _to_safetensors(obj: Any) -> bytes:
     import json
 
     import safetensors.numpy
 
     splitter = Splitter()
-    try:
-        tree = splitter.split(obj)
-        contents = {"version": FORMAT_VERSION, "crc32": _checksum(splitter.arrays), "value": tree}
-        text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
-    except RecursionError:
-        raise InvalidValueError("save: the value contains itself or is nested too deeply") from None
+    tree = splitter.split(obj)
+    contents = {"version": FORMAT_VERSION, "crc32": _checksum(splitter.arrays), "value": tree}
+    text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
     try:
         return safetensors.numpy.save(splitter.arrays, {_METADATA_KEY: text})
     except safetensors.SafetensorError as error:
@@ -118,28 +171,17 @@ def _read_more(file: IO[bytes], data: io.BytesIO, size: int) -> None:
         data.write(block)
 
 
-def _read(file: IO[bytes]) -> tuple[dict[str, str], dict[str, np.ndarray]]:
-    """Read one safetensors file and no byte beyond it. Gives its metadata and its arrays."""
+def _read(file: IO[bytes], data: io.BytesIO, header_size: int) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+    """The metadata and arrays of the safetensors file that `data` starts. No byte beyond it is read."""
     import json
 
     import safetensors
 
-    data = io.BytesIO()
-
     def read_to(size: int) -> None:
         _read_more(file, data, size)
         if data.tell() < size:
-            raise _UnreadableError(f"it is cut short: it has {data.tell()} bytes and needs at least {size}")
+            raise UnreadableError(f"it is cut short: it has {data.tell()} bytes and needs at least {size}")
 
-    _read_more(file, data, 9)
-    start = data.getvalue()
-    if not start:
-        raise _UnreadableError("it is empty")
-    header_size = int.from_bytes(start[:8], "little")
-    if len(start) == 9 and (start[8:] != b"{" or header_size > _MAX_HEADER):
-        start += file.read(32)
-        causes = (cause for magic, cause in _LOOKALIKES.items() if start.startswith(magic))
-        raise _UnreadableError(next(causes, f"it is not a safetensors file: it starts with {start[:16]!r}"))
     read_to(9)
     read_to(8 + header_size)
     try:
@@ -149,14 +191,14 @@ def _read(file: IO[bytes]) -> tuple[dict[str, str], dict[str, np.ndarray]]:
         entries = dict(safetensors.deserialize(data.getvalue()))
         return metadata, {name: _to_array(name, **entries[name]) for name in header}
     except (ValueError, TypeError, LookupError, RecursionError, safetensors.SafetensorError) as error:
-        raise _UnreadableError(f"its header is damaged ({error})") from error
+        raise UnreadableError(f"its header is damaged ({error})") from error
 
 
 def _to_array(name: str, dtype: str, shape: list[int], data: bytearray) -> np.ndarray:
-    if dtype == "BF16":  # The upper half of a float32.
-        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    if dtype == "BF16":
+        return from_bfloat16(np.frombuffer(data, "<u2")).reshape(shape)
     if dtype not in ARRAY_TYPES:
-        raise _UnreadableError(f"{name!r} has the type {dtype}, which pydl cannot convert")
+        raise UnreadableError(f"{name!r} has the type {dtype}, which pydl cannot convert")
     return np.frombuffer(data, ARRAY_TYPES[dtype]).reshape(shape)
 
 
@@ -169,18 +211,18 @@ def _deserialize(
         try:
             return {name: place(to_tensor(arrays.pop(name)), "cpu") for name in list(arrays)}
         except InvalidTypeError as error:
-            raise _UnreadableError(error) from error
+            raise UnreadableError(error) from error
     try:
         contents = json.loads(metadata[_METADATA_KEY])
         if contents["version"] > FORMAT_VERSION:
-            raise _UnreadableError(
+            raise UnreadableError(
                 f"it has format version {contents['version']}, and this pydl reads up to {FORMAT_VERSION}. Upgrade pydl"
             )
         if contents["crc32"] != _checksum(arrays):
-            raise _UnreadableError("it is damaged: its tensors do not match their checksum")
+            raise UnreadableError("it is damaged: its tensors do not match their checksum")
         return Joiner(arrays, place).join(contents["value"])
     except (ValueError, TypeError, LookupError, OverflowError, RuntimeError) as error:
-        raise _UnreadableError(f"its header is damaged ({error!r})") from error
+        raise UnreadableError(f"its header is damaged ({error!r})") from error
 
 
 def _place(tensor: Tensor, saved: str, map_location: MapLocation) -> Tensor:
@@ -195,6 +237,6 @@ def _place(tensor: Tensor, saved: str, map_location: MapLocation) -> Tensor:
             target = map_location
         return tensor.to(device(target))
     except (RuntimeError, ValueError, TypeError) as error:
-        raise _UnreadableError(
+        raise UnreadableError(
             f"its tensors cannot be put on {target} ({error}). Pass map_location='cpu' to load them on the CPU"
         ) from error

@@ -1,9 +1,11 @@
+import argparse
 import io
 import json
 import math
 import os
 import pickle
 from collections import OrderedDict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,6 +35,7 @@ def test_plain_values_come_back_with_their_types():
         "text": ("", "naïve \U0001f600", "\udcff", "\0"),
         "\udcff": [b"", b"\0\xff", bytearray(b"ab")],
         3: {(1, "a"): {2.5}, None: frozenset([1]), 1.5: (), False: []},
+        "options": argparse.Namespace(lr=0.1, data=Path("a/b")),
         "ordered": OrderedDict(b=1, a=2),
         "like a tag": {"tensor": {"float": "nan"}},
         "pydl": [pydl.float64, pydl.bool, pydl.device("cpu"), pydl.Size([2, 3])],
@@ -210,7 +213,7 @@ def test_other_kinds_of_file_are_named(tmp_path):
     version = f'version\\":{FORMAT_VERSION}'.encode()
     for data, cause in [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
-        (zipped.getvalue(), "torch.save"),
+        (zipped.getvalue(), "runs no code"),
         (pickle.dumps(Trap()), "pickle"),
         (b"<!DOCTYPE html><html>", "HTML"),
         (b"just some text", "not a safetensors file"),
