@@ -13,6 +13,7 @@ DEVICES = ["cpu", *([pytest.param("cuda", marks=pytest.mark.gpu)] if pydl.cuda.i
 def pytest_configure(config):
     config.addinivalue_line("markers", "kernels: exercises SIMD kernels, so it is run again under each instruction set")
     config.addinivalue_line("markers", "gpu: needs a GPU or the emulator")
+    config.addinivalue_line("markers", "memory: measures or caps memory, so it cannot run under the sanitizers")
     # The oracle's inputs are small, and its idle workers would compete with pydl's.
     torch.set_num_threads(1)
     # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.

@@ -8,6 +8,7 @@
 
 #include "core/arena.h"
 #include "core/error.h"
+#include "core/system_memory.h"
 
 namespace pydl {
 namespace {
@@ -17,6 +18,14 @@ constexpr size_t kLarge = size_t{256} << 10;  // larger blocks come from the are
 constexpr size_t kSlack = size_t{64} << 20;
 constexpr size_t kCacheLimit = size_t{2} << 30;
 constexpr size_t kLargest = size_t{1} << 46;
+constexpr size_t kAskEvery = size_t{32} << 20;  // asking the system costs far less than touching this much
+
+// Under AddressSanitizer each block has exactly its size and is never used again, so that no overrun is hidden.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kCaching = false;
+#else
+constexpr bool kCaching = true;
+#endif
 
 // Small sizes are multiples of 64 bytes, with four classes to each doubling.
 constexpr int class_of(size_t bytes) {
@@ -33,7 +42,10 @@ size_t size_of(int size_class) {
 
 constexpr int kClasses = class_of(kLarge) + 1;
 
-size_t block_size(size_t bytes) { return bytes > kLarge ? round_up(bytes, Arena::kGranule) : size_of(class_of(bytes)); }
+size_t block_size(size_t bytes) {
+  if (!kCaching) return bytes;
+  return bytes > kLarge ? round_up(bytes, Arena::kGranule) : size_of(class_of(bytes));
+}
 
 struct FreeBlock {
   FreeBlock* next;
@@ -43,6 +55,8 @@ std::mutex mutex;
 FreeBlock* free_blocks[kClasses];
 Arena& arena = *new Arena;  // never destroyed: tensors may outlive static objects
 size_t live, peak, small_cached;
+size_t unasked;  // taken from the system since it last had room
+const bool overcommit = std::getenv("PYDL_OVERCOMMIT");
 
 // A child of fork() must not inherit the mutex from a thread that it does not have.
 [[maybe_unused]] const int fork_handlers =
@@ -65,7 +79,23 @@ void trim_cache(size_t limit) {
   if (cached() > limit) arena.shrink(cached() - limit);
 }
 
-void* fresh_block(size_t size) { return size > kLarge ? arena.grow(size) : std::aligned_alloc(kAlignment, size); }
+// Whether `size` more bytes could be touched without the process being killed.
+bool has_room(size_t size) {
+  if (overcommit || (unasked += size) < kAskEvery) return true;
+  const SystemMemory system = system_memory("");
+  // The system counts a block as available until it is touched, so the total is checked too.
+  const bool fits = size + kAskEvery <= static_cast<size_t>(system.available) &&
+                    live + cached() + size <= static_cast<size_t>(system.total);
+  unasked = fits ? 0 : unasked - size;
+  return fits;
+}
+
+void* fresh_block(size_t size) {
+  if (!has_room(size)) return nullptr;
+  if (kCaching && size > kLarge) return arena.grow(size);
+  void* data;
+  return posix_memalign(&data, kAlignment, size) == 0 ? data : nullptr;
+}
 
 }  // namespace
 
@@ -94,7 +124,9 @@ void host_release(void* data, size_t bytes) noexcept {
   const size_t size = block_size(bytes);
   const std::lock_guard lock(mutex);
   live -= size;
-  if (size > kLarge) {
+  if (!kCaching) {
+    std::free(data);
+  } else if (size > kLarge) {
     arena.release(data, size);
   } else {
     FreeBlock*& first = free_blocks[class_of(bytes)];

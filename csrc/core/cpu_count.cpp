@@ -6,6 +6,8 @@
 #include <fstream>
 #include <thread>
 
+#include "core/cgroup.h"
+
 namespace pydl {
 namespace {
 
@@ -31,16 +33,8 @@ int64_t affinity() {
 
 int64_t cgroup_cpu_quota(const std::string& root) {
   int64_t smallest = 0;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string id, controllers, path;
-       getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    // Every ancestor's quota applies too. In a container, only the top folder may be visible.
-    for (path = "/" + path; !path.empty(); path.erase(path.rfind('/'))) {
-      const int64_t quota = quota_in(root + "/sys/fs/cgroup/" + controllers + path);
-      if (quota && (!smallest || quota < smallest)) smallest = quota;
-    }
-  }
+  for (const std::string& folder : cgroup_folders(root, "cpu"))
+    if (const int64_t quota = quota_in(folder); quota && (!smallest || quota < smallest)) smallest = quota;
   return smallest;
 }
 

@@ -51,7 +51,7 @@ int64_t checked_numel(const Dims& sizes) {
     PYDL_CHECK(Value, size >= 0, "a tensor cannot have the negative size in ", sizes);
     empty |= size == 0;
     const bool overflow = __builtin_mul_overflow(count, greater(size, 1), &count);
-    PYDL_CHECK(Value, !overflow && count < int64_t{1} << 59, "a tensor of shape ", sizes, " is too large");
+    PYDL_CHECK(Memory, !overflow && count < int64_t{1} << 59, "a tensor of shape ", sizes, " is too large");
   }
   return empty ? 0 : count;
 }
@@ -76,6 +76,7 @@ Dims axes_by_stride(const Dims& strides) {
 }
 
 Tensor Tensor::empty(const Dims& sizes, DType dtype, Device device) {
+  checked_numel(sizes);  // or the strides could overflow
   return empty(sizes, contiguous_strides(sizes), dtype, device);
 }
 

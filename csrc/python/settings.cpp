@@ -1,6 +1,7 @@
 // Settings of the whole process, and facts about the machine.
 #include "core/allocator.h"
 #include "core/cpu_count.h"
+#include "core/system_memory.h"
 #include "core/thread_pool.h"
 #include "cpu/dispatch.h"
 #include "python/bind.h"
@@ -26,6 +27,13 @@ void bind_settings(py::module_& module) {
   function(module, "_cpu_isa", cpu::active_isa);
   function(module, "_cpu_isas", cpu::supported_isas);
   function(module, "_cgroup_cpu_quota", cgroup_cpu_quota, "root"_a);
+  function(
+      module, "_system_memory",
+      [](const std::string& root) {
+        const SystemMemory memory = system_memory(root);
+        return std::pair(memory.total, memory.available);
+      },
+      "root"_a = "");
   function(module, "_empty_host_cache", empty_host_cache);
   function(module, "_host_memory", [] {
     const HostMemory memory = host_memory();

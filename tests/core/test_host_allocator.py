@@ -30,6 +30,7 @@ def test_blocks_never_overlap():
             pydl._C._empty_host_cache()
 
 
+@pytest.mark.memory
 def test_freed_blocks_serve_other_sizes():
     pydl._C._empty_host_cache()
     block(24 * MEGABYTE)
@@ -40,6 +41,7 @@ def test_freed_blocks_serve_other_sizes():
         del blocks
 
 
+@pytest.mark.memory
 def test_the_cache_is_bounded_and_can_be_emptied():
     blocks = [pydl.empty(700 * MEGABYTE, dtype=pydl.uint8) for _ in range(4)]  # never touched, so without pages
     del blocks
