@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple, TypeAlias
 
 from pydl._files import StrPath
@@ -16,6 +16,8 @@ _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", 
 _SHARED_TASK = ("word", "pos", "chunk", "ner")
 _WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ner_tags", "entity", "chunk", "pos", "upos", "xpos"}
+_SENTENCE_NAME = re.compile(r"sentence|sent(?:ence)?[ _.-]?(?:#|id|idx|index|nr|no|num|number)", re.IGNORECASE)
+_SENTENCE_ID = re.compile(r"(.*[^0-9]|)([0-9]{1,18})")
 _ID = re.compile(r"[0-9]+(?:[-.][0-9]+)?")
 _METADATA = re.compile(r"#\s*[\w.]+(?: [\w.]+)? = ")
 _QUOTED = re.compile(r'"(?:[^"]|"")+"')
@@ -47,6 +49,7 @@ class ColumnFile:
     def __init__(self, lines: list[str], name: str) -> None:
         self.lines, self.name = lines, name
         self._rows = [tuple(_fields(line)) if line.strip() else () for line in lines]
+        self._repeat_sentence_ids()
         plain = [row for row in self._rows if row and not row[0].startswith(("#", _DOCUMENT_START))]
         widths = Counter(map(len, plain or filter(None, self._rows)))
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
@@ -59,9 +62,7 @@ class ColumnFile:
         self.sentences = list(self._group())
         self._header: int | None = None
         self._take_header()
-        # Of two columns, the first of a very short sentence can hold words that happen to count.
-        telling = self.width > 2 or (self.width == 2 and any(len(sentence) > 2 for sentence in self.sentences))
-        self._numbered = self.universal or (telling and None in (self._misnumbered(), self._misnumbered(first=0)))
+        self._first_word = self._find_words()
         if self.universal and (line := self._misnumbered()) is not None:
             raise self._error(line, "breaks the numbering of its sentence; an empty line must end each sentence")
 
@@ -99,10 +100,47 @@ class ColumnFile:
             self.names, self._header = names, self.sentences[0][0]
             self.sentences = list(filter(None, [self.sentences[0][1:], *self.sentences[1:]]))
 
-    def _misnumbered(self, first: int = 1) -> int | None:
-        """The first line whose first column does not count the tokens of its sentence from `first`."""
+    def _repeat_sentence_ids(self) -> None:
+        """A table may give a sentence's id, in its first column, only beside the first token."""
+        header = next(filter(None, self._rows), ())
+        if len(header) > 2 and _SENTENCE_NAME.fullmatch(header[0]):
+            for line, row in enumerate(self._rows):
+                if len(row) == len(header) - 1 and self.lines[line].startswith("\t"):
+                    self._rows[line] = (*self._rows[line - 1][:1], *row)
+
+    def _sentence_ids(self) -> int | None:
+        """The position of a column that says which sentence each token is in."""
+        if self._header is not None:
+            return next((at for at, name in enumerate(self.names) if _SENTENCE_NAME.fullmatch(name)), None)
+        if self.universal or self.width < 3 or len(self.sentences) != 1:
+            return None
+        # Without a header or an empty line: numbers, perhaps after a fixed prefix, that repeat and never go down.
+        ids = [_SENTENCE_ID.fullmatch(cell) for cell in self.cells(0)[0]]
+        if not all(ids) or len({match[1] for match in ids if match}) > 1:
+            return None
+        numbers = [int(match[2]) for match in ids if match]
+        return 0 if numbers == sorted(numbers) and len(set(numbers)) < len(numbers) else None
+
+    def _find_words(self) -> int:
+        """Divides the sentences by their ids, if there are any. Gives the position of the words."""
+        if (ids := self._sentence_ids()) is not None:
+            runs = (groupby(sentence, lambda line: self._rows[line][ids]) for sentence in self.sentences)
+            self.sentences = [list(run) for _, run in chain.from_iterable(runs)]
+        if self._header is not None:
+            return next(position for position, name in enumerate(self.names) if name in _WORD_NAMES)
+        first = 0 if ids is None else 1
+        if first:
+            self.names = ()
+        # Of two columns, the first of a very short sentence can hold words that happen to count.
+        left = self.width - first
+        telling = left > 2 or (left == 2 and any(len(sentence) > 2 for sentence in self.sentences))
+        numbered = self.universal or (telling and None in (self._misnumbered(first), self._misnumbered(first, first=0)))
+        return first + numbered
+
+    def _misnumbered(self, position: int = 0, first: int = 1) -> int | None:
+        """The first line whose cell at `position` does not count the tokens of its sentence from `first`."""
         numbered = (pair for sentence in self.sentences for pair in enumerate(sentence, first))
-        return next((line for number, line in numbered if self._rows[line][0] != str(number)), None)
+        return next((line for number, line in numbered if self._rows[line][position] != str(number)), None)
 
     def position(self, column: Column) -> int:
         """Of a column that is named, or counted from 0, or from -1 for the last."""
@@ -114,8 +152,7 @@ class ColumnFile:
         raise ValueError(f"{self.name} has no column {column!r}; its columns are numbered 0 to {self.width - 1}{names}")
 
     def word_position(self, text: Column | None) -> int:
-        named = (position for position, name in enumerate(self.names) if name in _WORD_NAMES)
-        position = self.position(text) if text is not None else 1 if self._numbered else next(named, 0)
+        position = self._first_word if text is None else self.position(text)
         if self.universal and position == 0:
             raise ValueError(f"{self.name} is CoNLL-U, whose column 0 numbers the tokens; its words are in 'form'")
         return position
@@ -130,9 +167,14 @@ class ColumnFile:
 
     def tokens(self, text: Column | None = None) -> list[list[str]]:
         sentences = self.cells(self.word_position(text)) if self.sentences else []
-        several = text is None and self.width > 2 and len(sentences) > 1
-        if several and all(map(str.isdecimal, chain.from_iterable(sentences))):
-            raise ValueError(f"{self.name} has only numbers where words belong; name their column, as with text=1")
+        if text is None and self.width > 2 and all(map(str.isdecimal, chain.from_iterable(sentences))):
+            if len(sentences) > 1:
+                raise ValueError(f"{self.name} has only numbers where words belong; name their column, as with text=1")
+            if sentences and len(sentences[0]) > 2:
+                raise ValueError(
+                    f"{self.name} is one sentence with only numbers where words belong; an empty line must end each "
+                    "sentence, or a header must name the columns, as in 'sentence word tag'"
+                )
         return sentences
 
     def tagged(self, text: Column | None = None, column: Column | None = None) -> Tagged:
@@ -170,7 +212,7 @@ def read_conll(
 ) -> Tagged:
     """The sentences and tags of a CoNLL or CoNLL-U file.
 
-    text: the column of the words; by default the first that does not number the tokens.
+    text: the column of the words; by default the first that does not number the sentences or the tokens.
     column: that of the tags; by default the last, and in CoNLL-U "upos". Columns are counted from 0, or named.
     """
     return ColumnFile.read(path, encoding).tagged(text, column)

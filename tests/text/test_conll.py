@@ -52,6 +52,11 @@ def test_no_sentence_is_lost_or_invented(read, ending):
         "tag word note\nB-ORG EU x\nO says x\n\nO # x\nO 1 x\n",
         re.sub(r"\S+", r'"\g<0>"', CLEAN).replace(" ", "\t"),
         "1 EU B-ORG\n2 says O\n\n1 # O\n2 1 O\n",
+        "7 EU B-ORG\n7 says O\n8 # O\n8 1 O\n",
+        "s-9 1 EU B-ORG\ns-9 2 says O\ns-10 1 # O\ns-10 2 1 O\n",
+        "sentence_id word tag\nb EU B-ORG\nb says O\na # O\na 1 O\n",
+        "word tag Sentence\nEU B-ORG 1\nsays O 1\n# O 2\n1 O 2\n",
+        "Sentence #\tWord\tTag\nSentence: 1\tEU\tB-ORG\n\tsays\tO\nSentence: 2\t#\tO\n\t1\tO\n",
     ],
 )
 def test_files_as_people_save_them(read, content):
@@ -90,6 +95,7 @@ def test_conllu_gives_the_syntactic_words(read):
         ("a,O\nb,O\n", {}, "line 1: 'a,O' has no tag"),
         ("B-X a\nO b\n", {}, "tags where words belong"),
         ("\n\n", {}, "no sentences"),
+        ("1 a O\n2 b O\n1 c O\n", {}, "an empty line must end each sentence"),
         (CLEAN, {"column": 3}, "no column 3; its columns are numbered 0 to 2"),
         (CLEAN, {"column": 0}, "both the words and the tags"),
         (UNIVERSAL, {"column": "feats"}, "only _ in column 5"),

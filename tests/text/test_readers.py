@@ -1,6 +1,6 @@
 import pytest
 
-from pydl.text import read_columns, read_labelled
+from pydl.text import Corpus, read_columns, read_conll, read_labelled
 
 ROWS = [["007", 'good, "really"; yes'], ["8", "two\nlines"]]
 CLEAN = 'id,review,stars\n007,"good, ""really""; yes",5\n8,"two\nlines",1\n'
@@ -90,3 +90,20 @@ def test_labels_in_tables(write):
 def test_bad_label_lines(write, content, message):
     with pytest.raises(ValueError, match=message):
         read_labelled(write(content, "train.txt"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("read", [read_labelled, read_conll, lambda path, **options: list(Corpus(path, **options))])
+def test_wide_text_without_a_byte_order_mark_is_refused(write, encoding, read):
+    path = write("__label__a x\n", "train.txt")
+    expected = read(path)
+    path.write_text("__label__a x\n", encoding)
+    assert read(path, encoding=encoding) == expected
+    for named in (None, "cp1252"):
+        with pytest.raises(ValueError, match=r"train\.txt is not .* NUL bytes, as UTF-16"):
+            read(path, encoding=named)
+
+
+def test_nul_bytes_are_found_anywhere(write):
+    with pytest.raises(ValueError, match=r"near b'.*2,b\\x00.*NUL bytes"):
+        list(read_columns(write("id,text\n" + "1,a\n" * 50_000 + "2,b\0\n"), ["text"]))

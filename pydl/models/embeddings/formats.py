@@ -18,6 +18,7 @@ _BLOCK = 1 << 21
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})\s*")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NOT_TEXT = re.compile(rb"[^ \n]* [^\n]*[^ -~\s]")
+_WIDE_TEXT = re.compile(rb"[^ \n]* \0")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _UNWRITABLE = re.compile("[ \t\n]|^$")
 _LOOKALIKES: dict[bytes | tuple[bytes, ...], str] = {
@@ -66,6 +67,8 @@ def _check_kind(start: bytes, encoding: str | None) -> None:
     for magic, cause in _LOOKALIKES.items():
         if encoding is None and start.startswith(magic):
             raise ValueError(cause)
+    if encoding is None and _WIDE_TEXT.match(start):
+        raise ValueError("it holds NUL bytes, as UTF-16 text does. Give utf-16-le or utf-16-be as the encoding")
 
 
 def _count_values(line: bytes) -> int:

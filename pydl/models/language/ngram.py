@@ -168,6 +168,9 @@ class NGramLM(TrainedLM):
     def _restore(self, state: dict[str, Any]) -> None:
         self._restore_text(state)
         self._ngrams = _C._NGrams(state["levels"])
+        levels = self._ngrams.levels()
+        if (len(levels), len(levels[0]["words"])) != (self._design["order"], len(self._vocabulary)):
+            raise ValueError("its n-gram tables do not fit its order and its vocabulary")
 
     def save(self, path: StrPath) -> None:
         """Write the model as ARPA if `path` ends in .arpa or .arpa.gz (.bz2, .xz), and otherwise as safetensors."""
@@ -188,7 +191,7 @@ class NGramLM(TrainedLM):
             return super().load(path, **options)
         encoding = options.pop("encoding", None)
         model = cls(**options)
-        with open_text(path, encoding) as file:
+        with open_text(path, encoding, allow_nul=True) as file:
             try:
                 model._ngrams, words, lists_unknown = _C._NGrams.read_arpa(
                     lambda: (file.read(_CHARACTERS_AT_ONCE) + file.readline()).encode()
