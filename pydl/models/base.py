@@ -11,6 +11,7 @@ import numpy as np
 import pydl
 from pydl import serialization
 from pydl._files import StrPath
+from pydl.nn import _budget
 
 Record: TypeAlias = dict[str, float]
 
@@ -26,6 +27,32 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {plain(key): plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _entries(value: Any, name: Any = None) -> Iterator[tuple[Any, Any]]:
+    """What nested dicts and lists hold, each with its key. Lists of words or numbers are not entered."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _entries(item, key)
+    elif isinstance(value, list | tuple) and value and not isinstance(value[0], str | int | float):
+        for item in value:
+            yield from _entries(item, name)
+    else:
+        yield name, value
+
+
+@contextmanager
+def _within_weights(state: Any, options: dict[str, Any]) -> Iterator[None]:
+    """A network is built before its weights are compared with it, so false sizes must be stopped on the way."""
+    entries = [*_entries(state), ("layers", options.get("layers"))]
+    held = sum(_budget.cost(item.shape) for _, item in entries if isinstance(item, pydl.Tensor | np.ndarray))
+    # There is room for layers that are made and then tied or dropped.
+    with _budget.limited(4 * held + 2**20):
+        for name, count in entries:
+            # These are the lengths of lists that come before any parameter.
+            if name in ("layers", "window") and isinstance(count, int):
+                _budget.require(count * _budget.cost(()))
+        yield
 
 
 class Model(ABC):
@@ -114,7 +141,10 @@ class Model(ABC):
 
     @classmethod
     def _read_document(cls, path: StrPath) -> dict[str, Any]:
-        document = serialization.load(path, map_location="cpu")
+        return cls._checked_document(serialization.load(path, map_location="cpu"), path)
+
+    @classmethod
+    def _checked_document(cls, document: Any, path: StrPath) -> dict[str, Any]:
         kind = document.get("kind") if isinstance(document, dict) else None
         if not isinstance(kind, str) or kind != cls.kind:
             found = f"a model of kind {kind}" if isinstance(kind, str) else "no ready model"
@@ -132,17 +162,25 @@ class Model(ABC):
     @classmethod
     def load(cls, path: StrPath, **options: Any) -> Self:
         """Read a saved model or a checkpoint; no code is run. `options`, such as `device`, replace the saved ones."""
-        document = cls._read_document(path)
+        return cls._from_document(serialization.load(path, map_location="cpu"), path, options)
+
+    @classmethod
+    def _from_document(cls, document: Any, path: StrPath, options: dict[str, Any]) -> Self:
+        """`load`, for a caller that has read the file to learn its kind."""
+        document = cls._checked_document(document, path)
         try:
             options = {**document["options"], **options}
             if isinstance(options.get("tokenizer"), dict):
                 options["tokenizer"] = pydl.text.as_tokenizer(options["tokenizer"])
             model = cls(**options)
             model.history = list(document["history"])
-            model._restore(document["state"])
+            with _within_weights(document["state"], options):
+                model._restore(document["state"])
         except KeyError as error:
             raise ValueError(f"cannot load {path}: it lacks the entry {error}") from error
-        except (TypeError, ValueError, IndexError, RuntimeError) as error:
+        except MemoryError:
+            raise
+        except (TypeError, ValueError, IndexError, RuntimeError, AttributeError, ArithmeticError) as error:
             raise ValueError(f"cannot load {path}: {error}") from error
         model._fitted = True
         return model

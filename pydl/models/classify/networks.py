@@ -9,6 +9,7 @@ import pydl
 from pydl import Tensor, nn
 from pydl.models.classify.lexicon import Lexicon
 from pydl.nn import functional as F
+from pydl.nn.modules.module import new_parameter
 from pydl.text import Block
 
 _BAG_LENGTH = 3
@@ -65,7 +66,7 @@ class BagNetwork(Network):
         super().__init__()
         shape = lexicon.rows, lexicon.design.dim
         self.embedding = nn.EmbeddingBag(
-            *shape, _weight=pydl.empty(shape, dtype=pydl.float32), include_last_offset=True
+            *shape, _weight=new_parameter(shape, None, pydl.float32), include_last_offset=True
         )
         self.output = nn.Linear(shape[1], classes, bias=False, dtype=pydl.float32)
 
@@ -123,7 +124,7 @@ class SequenceNetwork(Network):
         super().__init__()
         design = lexicon.design
         shape = lexicon.trained, design.dim
-        self.embedding = nn.Embedding(*shape, padding_idx=0, _weight=pydl.empty(shape))
+        self.embedding = nn.Embedding(*shape, padding_idx=0, _weight=new_parameter(shape, None, None))
         self.register_buffer("pretrained", pydl.zeros(lexicon.rows, design.dim) if design.pretrained else None)
         self.dropout = nn.Dropout(design.dropout)
         self.output = nn.Linear(features, classes)
