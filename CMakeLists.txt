@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(pydl LANGUAGES CXX)
 
 option(PYDL_WERROR "Treat compiler warnings as errors" OFF)
+option(PYDL_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,6 +33,9 @@ file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
 pybind11_add_module(_C ${core_sources} ${binding_sources})
 target_link_libraries(_C PRIVATE pydl_options Threads::Threads)
 
+if(PYDL_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 

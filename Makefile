@@ -15,7 +15,12 @@ CUDA ?= $(if $(HAS_GPU),on,$(if $(and $(CAN_EMULATE),$(filter test,$(MAKECMDGOAL
 # The emulator shows its cards to the tests alone: any other program that took them for a GPU would crawl.
 DEFINES = PYDL_CUDA=$(CUDA) PYDL_EMULATED_ARCH=none PYDL_WERROR=$(WERROR)
 
-.PHONY: demo build test cuda-library gpu-check lint format stubs bench wheel clean
+CONFIGURE = $(BIN)/cmake -G Ninja --log-level=WARNING -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+THIS_PYTHON := -DPython_EXECUTABLE=$(abspath $(BIN))/python
+# Makes Python take the extension from a folder of build/, and not from the install.
+use_build = PYTHONPATH=$(CURDIR)/tools/other_build:$(CURDIR) PYDL_BUILD=$(CURDIR)/build/$(1)
+
+.PHONY: demo build test cuda-library gpu-check sanitized sanitize fuzz test-arm lint format stubs bench sdist wheel clean
 
 demo: build
 	$(BIN)/pydl demo
@@ -32,14 +37,52 @@ test: build $(VENV)/.has-test $(if $(HAS_NVCC),cuda-library)
 
 # build/cuda/libpydl_cuda.a: the kernels for every architecture.
 cuda-library: $(VENV)/.has-build
-	$(BIN)/cmake -G Ninja -B build/cuda --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DPYDL_CUDA=on \
-	  -DPYDL_CUDA_ARCHITECTURES=all -DPYDL_WERROR=$(WERROR) -DPython_EXECUTABLE=$(abspath $(BIN))/python \
-	  -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	$(CONFIGURE) $(THIS_PYTHON) -B build/cuda -DCMAKE_BUILD_TYPE=Release -DPYDL_CUDA=on \
+	  -DPYDL_CUDA_ARCHITECTURES=all -DPYDL_WERROR=$(WERROR)
 	$(BIN)/cmake --build build/cuda --target pydl_cuda
 
 # Sets nothing up, so that it runs without a network: PYTHON must already have the packages.
 gpu-check:
 	$(PYTHON) tools/gpu_check.py $(PARTS) $(if $(CUDA_LIBRARY),--library $(CUDA_LIBRARY)) $(GPU_CHECK_FLAGS)
+
+sanitized: $(VENV)/.has-build $(VENV)/.has-test $(VENV)/.has-dependencies
+	$(CONFIGURE) $(THIS_PYTHON) -B build/sanitize -DCMAKE_BUILD_TYPE=None -DPYDL_CUDA=off -DPYDL_SANITIZE=ON
+	$(BIN)/cmake --build build/sanitize --target _C thread_pool_race
+
+# AddressSanitizer must find the C++ library at start-up, or exceptions fail. Python frees little at exit.
+ASAN := detect_leaks=0:allocator_may_return_null=1:malloc_context_size=8
+SANITIZED = $(call use_build,sanitize) PYTHONMALLOC=malloc UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+  LD_PRELOAD=$$($(CXX) -print-file-name=libasan.so):$$($(CXX) -print-file-name=libstdc++.so)
+
+# The tests' usual capture would swallow a report. Without fixed addresses, GCC's ThreadSanitizer fails on newer kernels.
+sanitize: sanitized
+	setarch -R build/sanitize/thread_pool_race
+	$(SANITIZED) ASAN_OPTIONS=$(ASAN) $(BIN)/python -m pytest --capture=sys -m 'not memory' \
+	  --ignore tests/emulator --ignore tests/benchmarks $(or $(TEST_FLAGS),-n auto)
+
+FUZZ_SECONDS ?= 120
+fuzz: sanitized $(VENV)/.has-fuzz
+	$(SANITIZED) ASAN_OPTIONS=$(ASAN):max_allocation_size_mb=512 \
+	  $(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(PARSERS)
+
+# The NEON kernels' tests on an x86 machine. Needs g++-aarch64-linux-gnu, qemu-user and micromamba.
+test-arm: $(VENV)/.has-build build/arm/python
+	$(CONFIGURE) -B build/arm/build --toolchain cmake/aarch64.cmake -DCMAKE_BUILD_TYPE=Release -DPYDL_CUDA=off \
+	  -DPYDL_WERROR=$(WERROR) -DPython_EXECUTABLE=$(CURDIR)/build/arm/root/bin/python3.11
+	$(BIN)/cmake --build build/arm/build
+	$(call use_build,arm/build) build/arm/python -m pytest -m kernels \
+	  $(or $(TEST_FLAGS),$(shell grep -rl --include='*.py' mark.kernels tests))
+
+# Later versions of PyTorch for Arm need CUDA's libraries, which pip would also choose by this machine's type.
+ARM_PIP = $(BIN)/pip install --quiet --target build/arm/root/lib/python3.11/site-packages --python-version 3.11 \
+  --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --only-binary :all:
+build/arm/python: | $(BIN)/pip
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/arm/root --platform linux-aarch64 -c conda-forge python=3.11
+	$(ARM_PIP) --group arm
+	$(ARM_PIP) --no-deps torch==2.9.1
+	printf '#!/bin/sh\nexec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$$0" "%s" "$$@"\n' \
+	  '$(CURDIR)/build/arm/root/bin/python3.11' > $@
+	chmod +x $@
 
 lint: stubs $(VENV)/.has-test
 	$(BIN)/ruff check
@@ -58,8 +101,15 @@ stubs: build $(VENV)/.has-lint
 bench: build $(VENV)/.has-test
 	$(BIN)/python -m benchmarks --json build/bench.json --markdown build/bench.md --chart build/bench.png $(BENCH_FLAGS)
 
-wheel: stubs
-	$(BIN)/python -m build -C cmake.define.PYDL_CUDA_ARCHITECTURES=all
+sdist: stubs
+	$(BIN)/python -m build --no-isolation --sdist
+
+# For this machine's Python and C library, or newer ones. The release workflow builds the portable wheels.
+wheel: sdist $(VENV)/.has-release
+	rm -rf build/unchecked
+	$(BIN)/python -m build --no-isolation --wheel --outdir build/unchecked -C build-dir=build/wheel \
+	  -C cmake.define.PYDL_CUDA_ARCHITECTURES=all
+	$(if $(filter Linux,$(shell uname)),$(BIN)/auditwheel repair --wheel-dir dist build/unchecked/*.whl,mv build/unchecked/*.whl dist)
 
 clean:
 	rm -rf build dist pydl/_C
@@ -67,6 +117,13 @@ clean:
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
+
+# What pydl needs to run, without pydl.
+$(VENV)/.has-dependencies: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
+	  print(*project["dependencies"], *project["optional-dependencies"]["analysis"], sep="\n")' > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
+	mv $@.txt $@
 
 # One of the dependency groups of pyproject.toml.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
