@@ -31,6 +31,10 @@ def _paired(hypotheses: Any, references: Any) -> tuple[list[str], list[list[str]
         for text in (hypothesis, *alternatives):
             if not isinstance(text, str):
                 raise TypeError(f"BLEU compares strings, but row {row} holds {text!r:.80}; join tokens with spaces")
+    # Alternatives of one word each could not score, so these are tokens that would be compared one at a time.
+    lists = [row for row in choices if len(row) > 1]
+    if lists and all(len(text.split()) == 1 for row in lists for text in row) and any(" " in h for h in hypotheses):
+        raise TypeError(f"the references look like lists of tokens, such as {lists[0]!r:.60}; join tokens with spaces")
     return hypotheses, choices
 
 

@@ -32,6 +32,16 @@ class Memory(NamedTuple):
     mask: Tensor | None = None  # (B, K): True where there is a value
     states: Sequence[State] | None = None  # the first state of each layer
 
+    def summary(self) -> Tensor:
+        """(B, width): the mean of the values, or else the top layer's h."""
+        if self.values is None:
+            assert self.states is not None
+            return self.states[-1][0][0]
+        if self.mask is None:
+            return self.values.mean(1)
+        shares = self.mask.to(self.values.dtype)
+        return ((shares / shares.sum(1, keepdim=True)).unsqueeze(1) @ self.values).squeeze(1)
+
 
 def run_layer(layer: nn.Module, x: Tensor, sizes: Tensor, state: State | None) -> tuple[Tensor, State]:
     """A recurrent layer on packed tokens (T, features)."""
@@ -118,9 +128,8 @@ class Decoder(nn.Module):
         if self.attention is None or self.bridge is None:
             assert memory.states is not None
             return list(memory.states), []
-        prepared = _, values, terms = self.attention.prepare(memory)
-        firsts = self.bridge((terms.softmax(2) @ values).transpose(0, 1)).tanh().chunk(len(self.layers), 2)
-        return [(h, h) if self.layers[0].mode == "LSTM" else (h,) for h in firsts], prepared
+        firsts = self.bridge(memory.summary()).tanh().unsqueeze(0).chunk(len(self.layers), 2)
+        return [(h, h) if self.layers[0].mode == "LSTM" else (h,) for h in firsts], self.attention.prepare(memory)
 
     def advance(
         self, words: Tensor, sizes: Tensor, states: Sequence[State], *context: Tensor | Sequence[Tensor]

@@ -1,6 +1,6 @@
 """From tokens to ids and back, and batches of sentences in which no layer computes on padding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -30,15 +30,22 @@ class Words:
     def learn(
         sentences: Sequence[list[str]], min_count: int, max_size: int | None, earlier: "Words | None" = None
     ) -> "Words":
-        """The commonest tokens. `earlier` words keep their ids."""
+        """The commonest tokens, whatever the order of the sentences. `earlier` words keep their ids."""
         known = Vocabulary() if earlier is None else earlier.vocabulary
         limit = None if max_size is None else max(max_size, len(known))
-        return Words(known.merged(Corpus(sentences).count().prune(min_count, limit, first=known.words)))
+        counted = Corpus(sentences).count()
+        counted = counted.take(sorted(range(len(counted)), key=counted.words.__getitem__))
+        return Words(known.merged(counted.prune(min_count, limit, first=known.words)))
 
     def encode(self, sentences: Sequence[list[str]]) -> Block:
         """The ids of lists of tokens, each followed by END."""
         ids = self.vocabulary.ids(list(chain.from_iterable(sentences)), UNKNOWN - len(_MARKERS)) + len(_MARKERS)
         return ended(ids, list(map(len, sentences)))
+
+    def counts(self, tokens: list[str]) -> np.ndarray:
+        """How often training saw each token. An unknown one counts as seen once."""
+        ids = self.vocabulary.ids(tokens)
+        return np.where(ids < 0, 1, self.vocabulary.counts[ids])
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         """The tokens of some ids."""
@@ -58,6 +65,15 @@ def ended(ids: Any, lengths: Sequence[int]) -> Block:
     """Sentences of these `lengths`, whose `ids` follow one another, with END after each."""
     offsets = np.cumsum([0, *lengths])
     return Block(np.insert(np.asarray(ids, np.int32), offsets[1:], END), offsets + np.arange(len(offsets)))
+
+
+def batches_by_length(lengths: np.ndarray, most_tokens: int, most_sentences: int) -> Iterator[np.ndarray]:
+    """All rows, in batches of similar `lengths` that stay within the limits even when padded, or else are one row."""
+    order = (-lengths).argsort(kind="stable")
+    while len(order):
+        count = min(max(most_tokens // lengths[order[0]], 1), most_sentences)
+        yield order[:count]
+        order = order[count:]
 
 
 class Packed(NamedTuple):

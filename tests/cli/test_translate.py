@@ -1,0 +1,65 @@
+import csv
+import io
+import json
+import shlex
+
+import pytest
+
+from pydl.cli import main
+from pydl.models import Translator
+from tests.sentences import write_lines
+from tests.translated import pairs
+
+SOURCE, TARGET = pairs(40)
+TEST = ["w1 w2", "", "w3 never w4"]
+QUICK = "--hidden 8 --epochs 2"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds `de`, `en`, `both` and `test`, and gives (status, output, errors)."""
+    monkeypatch.chdir(tmp_path)
+    both = [f"{source} ||| {target}" for source, target in zip(SOURCE, TARGET, strict=True)]
+    for name, lines in (("de", SOURCE), ("en", TARGET), ("both", both), ("test", TEST)):
+        write_lines(tmp_path / name, lines)
+    return lambda line: (main(["translate", *shlex.split(line)]), *capsys.readouterr())
+
+
+def test_each_command_gives_what_python_gives(run, tmp_path):
+    status, out, err = run(f"train de en -o model --valid de --valid en {QUICK}")
+    assert (status, out, err.count("valid_bleu")) == (0, "", 2)
+    model = Translator(hidden=8, epochs=2).fit(SOURCE, TARGET, (SOURCE, TARGET))
+    assert run("predict model test --beam 2")[1].split("\n") == [*model.predict(TEST, beam=2), ""]
+    _, *rows = csv.reader(io.StringIO(run("predict model test --nbest 2")[1]))
+    expected = [(str(line), text) for line, best in enumerate(model.nbest(TEST, 2), 1) for text, _ in best]
+    assert [(line, text) for line, _, text in rows] == expected
+    for data in ("de en", "both", "de en en --plot lengths.svg"):
+        assert json.loads(run(f"evaluate model {data} --json")[1]) == model.evaluate(SOURCE, TARGET)
+    assert run("plot model 'w1 w2' -o attention.svg")[0] == 0
+    assert all("<svg" in (tmp_path / name).read_text() for name in ("lengths.svg", "attention.svg"))
+
+
+def test_an_ensemble(run):
+    run(f"train both -o one --valid 0.1 {QUICK}")
+    run(f"train de en -o two --attention none --seed 1 {QUICK}")
+    models = [Translator.load(name) for name in ("one", "two")]
+    assert models[1].attention is None
+    _, (_, score, text), *_ = csv.reader(io.StringIO(run("predict one test --ensemble two --nbest 1")[1]))
+    assert [(text, pytest.approx(float(score), abs=1e-4))] == Translator.ensemble(models).nbest(TEST[0], 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train de test -o model", "de has 40 lines, but test has 3 lines"),
+        ("train de -o model", "name that too"),
+        ("train de en -o en", "would replace"),
+        ("train de en -o model --order 3", "does not apply to --method neural"),
+        ("train de en -o model --method rules", "neither"),
+        ("predict de test", "not a safetensors file"),
+    ],
+)
+def test_a_mistake_is_one_line(run, line, message):
+    status, out, err = run(line)
+    assert (status > 0, out, err.count("\n")) == (True, "", 1)
+    assert message in err
