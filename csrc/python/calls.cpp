@@ -1,0 +1,90 @@
+// Two kinds of call that choose between Python functions, and would each cost a frame if written in Python.
+
+#include "python/bind.h"
+
+// It needs Python.h first.
+#include <structmember.h>
+
+namespace pydl::python {
+namespace {
+
+// _Switch(usual, rare) calls `rare` if given `out=` or `layout=`, or while `always` is set, and otherwise `usual`.
+// Switches wrap the package's functions and live as long as the process, so the collector need not know them.
+struct Switch {
+  PyObject base;
+  vectorcallfunc call;
+  PyObject *usual, *rare, *attributes;
+  char always;
+};
+
+PyObject* call_switch(PyObject* object, PyObject* const* args, size_t count, PyObject* keywords) {
+  const auto& self = *reinterpret_cast<Switch*>(object);
+  bool rare = self.always;
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i)
+    for (const char* name : {"out", "layout"})
+      rare |= PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, i), name) == 0;
+  return PyObject_Vectorcall(rare ? self.rare : self.usual, args, count, keywords);
+}
+
+PyObject* new_switch(PyTypeObject* type, PyObject* args, PyObject*) {
+  PyObject *usual, *rare;
+  if (!PyArg_UnpackTuple(args, "_Switch", 2, 2, &usual, &rare)) return nullptr;
+  auto* self = reinterpret_cast<Switch*>(type->tp_alloc(type, 0));
+  if (!self) return nullptr;
+  self->call = call_switch;
+  self->usual = Py_NewRef(usual);
+  self->rare = Py_NewRef(rare);
+  return &self->base;
+}
+
+void free_switch(PyObject* object) {
+  const auto& self = *reinterpret_cast<Switch*>(object);
+  for (PyObject* member : {self.usual, self.rare, self.attributes}) Py_XDECREF(member);
+  PyTypeObject* type = Py_TYPE(object);
+  type->tp_free(object);
+  Py_DECREF(type);
+}
+
+// Calling a _Forwarder calls its `forward`, or its `_forward_with_hooks` if its `_call_hooks` are not empty.
+PyObject* call_forwarder(PyObject* self, PyObject* args, PyObject* keywords) {
+  static PyObject* const kHooks = PyUnicode_InternFromString("_call_hooks");
+  static PyObject* const kMethods[] = {PyUnicode_InternFromString("forward"),
+                                       PyUnicode_InternFromString("_forward_with_hooks")};
+  const auto hooks = py::reinterpret_steal<py::object>(PyObject_GetAttr(self, kHooks));
+  const int hooked = hooks ? PyObject_IsTrue(hooks.ptr()) : -1;
+  if (hooked < 0) return nullptr;
+  const auto method = py::reinterpret_steal<py::object>(PyObject_GetAttr(self, kMethods[hooked]));
+  return method ? PyObject_Call(method.ptr(), args, keywords) : nullptr;
+}
+
+void add_type(py::module_& module, const char* name, PyType_Spec& spec) {
+  const auto type = py::reinterpret_steal<py::object>(PyType_FromSpec(&spec));
+  if (!type) throw py::error_already_set();
+  module.attr(name) = type;
+}
+
+}  // namespace
+
+void bind_calls(py::module_& module) {
+  static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Switch, call), READONLY},
+                                  {"__dictoffset__", T_PYSSIZET, offsetof(Switch, attributes), READONLY},
+                                  {"always", T_BOOL, offsetof(Switch, always)},
+                                  {}};
+  static PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {}};
+  static PyType_Slot switch_slots[] = {{Py_tp_new, reinterpret_cast<void*>(new_switch)},
+                                       {Py_tp_dealloc, reinterpret_cast<void*>(free_switch)},
+                                       {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                                       {Py_tp_members, members},
+                                       {Py_tp_getset, properties},
+                                       {}};
+  static PyType_Spec switch_spec{"pydl._C._Switch", sizeof(Switch), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+                                 switch_slots};
+  add_type(module, "_Switch", switch_spec);
+
+  static PyType_Slot forwarder_slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_forwarder)}, {}};
+  static PyType_Spec forwarder_spec{"pydl._C._Forwarder", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                                    forwarder_slots};
+  add_type(module, "_Forwarder", forwarder_spec);
+}
+
+}  // namespace pydl::python
