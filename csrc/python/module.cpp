@@ -8,7 +8,9 @@
 
 namespace pydl::python {
 
+void bind_align(py::module_& module);
 void bind_ngram(py::module_& module);
+void bind_phrases(py::module_& module);
 
 namespace {
 
@@ -84,8 +86,9 @@ PYBIND11_MODULE(_C, module) {
   create_tensor_type(module);
   add_public(module, "Tensor", module.attr("Tensor"));
   for (const auto bind :
-       {bind_types,      bind_settings, bind_autograd, bind_tensor,   bind_creation,  bind_exchange, bind_elementwise,
-        bind_reductions, bind_views,    bind_indexing, bind_nn,       bind_attention, bind_crf,      bind_sampling,
-        bind_recurrent,  bind_text,     bind_ngram,    bind_word2vec, bind_vectors,   bind_cuda})
+       {bind_types,       bind_settings,   bind_autograd,  bind_tensor,   bind_creation, bind_exchange,
+        bind_elementwise, bind_reductions, bind_views,     bind_indexing, bind_nn,       bind_attention,
+        bind_crf,         bind_sampling,   bind_recurrent, bind_text,     bind_ngram,    bind_word2vec,
+        bind_vectors,     bind_align,      bind_phrases,   bind_cuda})
     bind(module);
 }

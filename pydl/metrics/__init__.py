@@ -1,5 +1,6 @@
 """Scores of predictions against the truth."""
 
+from pydl.metrics.alignment import alignment_scores
 from pydl.metrics.bleu import bleu, bleu_by_length, bleu_scores, sentence_bleu
 from pydl.metrics.classification import accuracy, confusion_matrix, f1, f1_by_class
 from pydl.metrics.perplexity import perplexity
@@ -8,6 +9,7 @@ from pydl.metrics.tagging import entity_f1, entity_scores, token_accuracy
 
 __all__ = [
     "accuracy",
+    "alignment_scores",
     "bleu",
     "bleu_by_length",
     "bleu_scores",

@@ -8,11 +8,13 @@ from pydl.text.features import bag_of_words, hash_ngrams, one_hot
 from pydl.text.files import open_text
 from pydl.text.labelled import Labelled, read_labelled
 from pydl.text.parallel import Parallel, read_parallel, read_sentences
+from pydl.text.pharaoh import Alignment, read_alignments, write_alignments
 from pydl.text.tables import read_columns
 from pydl.text.tokenizer import Tokenizer, as_tokenizer
 from pydl.text.vocabulary import Vocabulary, WordCounter
 
 __all__ = [
+    "Alignment",
     "Block",
     "Corpus",
     "Labelled",
@@ -26,11 +28,13 @@ __all__ = [
     "hash_ngrams",
     "one_hot",
     "open_text",
+    "read_alignments",
     "read_columns",
     "read_conll",
     "read_labelled",
     "read_parallel",
     "read_sentences",
+    "write_alignments",
 ]
 
 if TYPE_CHECKING:
