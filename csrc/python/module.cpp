@@ -5,6 +5,7 @@
 #include "cpu/dispatch.h"
 #include "python/bind.h"
 #include "python/cuda.h"
+#include "python/unconstructed.h"
 
 namespace pydl::python {
 
@@ -91,4 +92,5 @@ PYBIND11_MODULE(_C, module) {
         bind_crf,         bind_sampling,   bind_recurrent, bind_text,     bind_ngram,    bind_word2vec,
         bind_vectors,     bind_align,      bind_phrases,   bind_cuda})
     bind(module);
+  refuse_unconstructed(module);
 }
