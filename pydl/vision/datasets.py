@@ -11,18 +11,13 @@ from PIL import Image
 import pydl
 from pydl._files import StrPath, atomic_write
 from pydl.utils.data import Dataset
-from pydl.vision import folders, idx
+from pydl.vision import cifar, folders, idx
 from pydl.vision.decode import open_image
+from pydl.vision.downloads import download as _download
 
 __all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
 
 Transform = Callable[[Any], Any] | None
-
-
-def _download(url: str, checksum: str, folder: Path) -> Path:
-    import pooch
-
-    return Path(pooch.retrieve(url, checksum, fname=url.rpartition("/")[2], path=folder))
 
 
 class _LabelledImages(Dataset):
@@ -122,9 +117,9 @@ class FashionMNIST(MNIST):
 
 
 class CIFAR10(_LabelledImages):
-    """Small colour photos, from the binary version in `root/cifar-10-batches-bin`.
+    """Small colour photos, from `root/cifar-10-batches-bin`, or `root/cifar-10-batches-py` as torchvision leaves it.
 
-    `data` is a uint8 array (N, 32, 32, 3) and `targets` a list. The pickled version is never read.
+    `data` is a uint8 array (N, 32, 32, 3) and `targets` a list.
     """
 
     url = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
@@ -133,8 +128,7 @@ class CIFAR10(_LabelledImages):
         *("airplane", "automobile", "bird", "cat", "deer"),
         *("dog", "frog", "horse", "ship", "truck"),
     ]
-    _FILES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
-    _RECORD_BYTES = 1 + 3 * 32 * 32
+    _BATCHES = (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
 
     def __init__(
         self,
@@ -146,15 +140,20 @@ class CIFAR10(_LabelledImages):
     ) -> None:
         super().__init__(root, transform, target_transform)
         self.train = train
+        names = self._BATCHES[:-1] if train else self._BATCHES[-1:]
         folder = Path(self.root, "cifar-10-batches-bin")
-        paths = [folder / name for name in (self._FILES[:-1] if train else self._FILES[-1:])]
-        if not all(path.is_file() for path in paths):
-            if not download:
-                raise FileNotFoundError(f"the binary version of CIFAR10 is not in {folder}; pass download=True")
-            self._unpack(_download(self.url, self.checksum, Path(self.root)), folder)
-        records = np.concatenate([self._read(path) for path in paths])
-        self.data = np.ascontiguousarray(records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
-        self.targets = records[:, 0].tolist()
+        paths, read = [folder / f"{name}.bin" for name in names], cifar.read_binary
+        if not all(map(Path.is_file, paths)):
+            pickles = [Path(self.root, "cifar-10-batches-py", name) for name in names]
+            if all(map(Path.is_file, pickles)):
+                paths, read = pickles, cifar.read_pickled
+            elif download:
+                self._unpack(_download(self.url, self.checksum, Path(self.root)), folder)
+            else:
+                raise FileNotFoundError(f"CIFAR10 is not in {folder} or {pickles[0].parent}; pass download=True")
+        pixels, labels = map(np.concatenate, zip(*map(read, paths), strict=True))
+        self.data = np.ascontiguousarray(pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
+        self.targets = labels.tolist()
 
     def _unpack(self, archive: Path, folder: Path) -> None:
         import tarfile
@@ -163,18 +162,9 @@ class CIFAR10(_LabelledImages):
         with tarfile.open(archive) as tar:
             for member in tar:
                 name = Path(member.name).name
-                if name in self._FILES and (source := tar.extractfile(member)):
+                if name.removesuffix(".bin") in self._BATCHES and (source := tar.extractfile(member)):
                     with atomic_write(folder / name) as file:
                         file.write(source.read())
-
-    def _read(self, path: Path) -> np.ndarray:
-        data = np.fromfile(path, np.uint8)
-        if not data.size or data.size % self._RECORD_BYTES:
-            raise ValueError(f"{path} is damaged: {data.size} bytes are not whole records of {self._RECORD_BYTES}")
-        records = data.reshape(-1, self._RECORD_BYTES)
-        if records[:, 0].max() >= len(self.classes):
-            raise ValueError(f"{path} is damaged: it holds the label {records[:, 0].max()}")
-        return records
 
     def _item(self, index: int) -> tuple[Any, int]:
         return Image.fromarray(self.data[index]), self.targets[index]

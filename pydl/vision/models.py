@@ -1,12 +1,21 @@
 """AlexNet and ResNet-18, with the `state_dict` keys of torchvision so that its weights load."""
 
-from typing import Any
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from typing import Any, TypeVar
 
 import pydl
 from pydl import Tensor, nn
 from pydl._files import StrPath
+from pydl.vision.downloads import download
 
-__all__ = ["AlexNet", "BasicBlock", "ResNet", "alexnet", "resnet18"]
+__all__ = ["AlexNet", "AlexNet_Weights", "BasicBlock", "ResNet", "ResNet18_Weights", "alexnet", "resnet18"]
+
+# Of each channel, with white at 1. Networks trained on ImageNet expect their input to be normalised by these.
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def alexnet_features(channels: int = 3) -> list[nn.Module]:
@@ -103,26 +112,87 @@ class ResNet(nn.Module):
         return self.fc(self.avgpool(x).flatten(1))
 
 
-def _load(network: nn.Module, weights: StrPath | None, pretrained: bool) -> None:
-    if pretrained or weights in ("DEFAULT", "IMAGENET1K_V1"):
-        raise ValueError("pydl downloads no pretrained weights; pass weights= the path of a safetensors file")
-    if weights is not None:
-        network.load_state_dict(pydl.load(weights))
+def named_layers(network: nn.Module, prefix: str = "") -> list[tuple[str, nn.Module]]:
+    """The layers that a Sequential, nested or not, an `AlexNet` or a `ResNet` applies in turn, with their paths.
+
+    Any other module counts as one layer.
+    """
+    forward = type(network).forward
+    if forward not in (nn.Sequential.forward, AlexNet.forward, ResNet.forward):
+        return [(prefix, network)]
+    children = [(name, child) for name, child in network._modules.items() if child is not None]
+    if forward is not nn.Sequential.forward:
+        children.insert([name for name, _ in children].index("avgpool") + 1, ("flatten", nn.Flatten()))
+    return [layer for name, child in children for layer in named_layers(child, f"{prefix}.{name}".lstrip("."))]
+
+
+class _Weights(Enum):
+    """A file that torchvision publishes: its address and its checksum."""
+
+    def __init__(self, url: str, checksum: str) -> None:
+        self.url, self.checksum = url, checksum
+
+    def transforms(self) -> Any:
+        """The preparation of a photo that these weights were tested with."""
+        from pydl.vision.transforms import v2
+
+        steps: list[Any] = [v2.Resize(256), v2.CenterCrop(224), v2.ToImage(), v2.ToDtype(pydl.float32, scale=True)]
+        return v2.Compose([*steps, v2.Normalize(IMAGENET_MEAN, IMAGENET_STD)])
+
+
+class AlexNet_Weights(_Weights):
+    """torchvision's weights from ImageNet."""
+
+    IMAGENET1K_V1 = DEFAULT = (
+        "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
+        "sha256:7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
+    )
+
+
+class ResNet18_Weights(_Weights):
+    """torchvision's weights from ImageNet."""
+
+    IMAGENET1K_V1 = DEFAULT = (
+        "https://download.pytorch.org/models/resnet18-f37072fd.pth",
+        "sha256:f37072fd47e89c5e827621c5baffa7500819f7896bbacec160b1a16c560e07ec",
+    )
+
+
+def _network(
+    build: Callable[..., Network], published: type[_Weights], weights: Any, pretrained: bool, options: dict[str, Any]
+) -> Network:
+    if pretrained and weights is None:
+        weights = "DEFAULT"
+    if weights is None:
+        return build(**options)
+    weights = published.__members__.get(weights, weights)
+    if isinstance(weights, _Weights):
+        if not isinstance(weights, published):
+            raise ValueError(f"{weights} are the weights of another network; pass {published.__name__}.DEFAULT")
+        weights = download(weights.url, weights.checksum)
+    state = pydl.load(weights, map_location="cpu")
+    head = "fc.bias" if published is ResNet18_Weights else "classifier.6.bias"
+    if not isinstance(state, dict) or not isinstance(state.get(head), Tensor):
+        name = published.__name__.removesuffix("_Weights")
+        raise ValueError(f"{weights} is no state_dict of {name}: it has no tensor {head!r}")
+    network = build(**{"num_classes": state[head].numel(), **options})
+    network.load_state_dict(state)
+    return network
 
 
 def alexnet(
-    *, weights: StrPath | None = None, pretrained: bool = False, progress: bool = True, **options: Any
+    pretrained: bool = False, progress: bool = True, *, weights: StrPath | AlexNet_Weights | None = None, **options: Any
 ) -> AlexNet:
-    """`AlexNet(**options)`, with the state in the safetensors file `weights` if one is given."""
-    network = AlexNet(**options)
-    _load(network, weights, pretrained)
-    return network
+    """`AlexNet(**options)`. `weights` is a file of its state, or "DEFAULT" to download torchvision's."""
+    return _network(AlexNet, AlexNet_Weights, weights, pretrained, options)
 
 
 def resnet18(
-    *, weights: StrPath | None = None, pretrained: bool = False, progress: bool = True, **options: Any
+    pretrained: bool = False,
+    progress: bool = True,
+    *,
+    weights: StrPath | ResNet18_Weights | None = None,
+    **options: Any,
 ) -> ResNet:
-    """The `ResNet` of 18 layers, with the state in the safetensors file `weights` if one is given."""
-    network = ResNet((2, 2, 2, 2), **options)
-    _load(network, weights, pretrained)
-    return network
+    """The `ResNet` of 18 layers. `weights` is a file of its state, or "DEFAULT" to download torchvision's."""
+    return _network(partial(ResNet, (2, 2, 2, 2)), ResNet18_Weights, weights, pretrained, options)

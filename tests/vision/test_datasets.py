@@ -1,9 +1,7 @@
 import hashlib
 import io
+import pickle
 import tarfile
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -12,18 +10,6 @@ import pydl
 from pydl.utils.data import DataLoader
 from pydl.vision import datasets, transforms
 from tests.images import stripes, write_folder, write_idx_pair
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """A folder, and the URL at which this machine serves it."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    folder = tmp_path / "served"
-    folder.mkdir()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as http:
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield folder, f"http://127.0.0.1:{http.server_port}/"
-        http.shutdown()
 
 
 def checksum(path):
@@ -75,6 +61,21 @@ def test_cifar10(tmp_path, server, monkeypatch):
     (tmp_path / "cifar-10-batches-bin/test_batch.bin").write_bytes(bytes(3000))
     with pytest.raises(ValueError, match=r"test_batch\.bin is damaged"):
         datasets.CIFAR10(tmp_path, train=False)
+
+
+def test_cifar10_reads_torchvisions_pickles_and_runs_no_code(tmp_path):
+    images, labels = stripes(2, (32, 32), 3)
+    path = tmp_path / "cifar-10-batches-py/test_batch"
+    path.parent.mkdir()
+    good = pickle.dumps({b"data": images.reshape(2, -1), b"labels": labels.tolist()}, protocol=3)
+    path.write_bytes(good)
+    data = datasets.CIFAR10(tmp_path, train=False)
+    np.testing.assert_array_equal(data.data, images.transpose(0, 2, 3, 1))
+    assert data.targets == [0, 1]
+    for damaged, message in ((good[:-50], "damaged"), (pickle.dumps({"data": print}), "builtins.print")):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=message):
+            datasets.CIFAR10(tmp_path, train=False)
 
 
 def test_image_folder(tmp_path):

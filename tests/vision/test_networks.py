@@ -1,37 +1,36 @@
+import hashlib
+
 import pytest
 import torch
-import torch.nn.functional as F
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import pydl
+from benchmarks.resnet_job import torch_resnet18
 from pydl.vision import models
-from tests.oracle import assert_close, to_pydl, to_torch
+from tests.oracle import assert_close, to_pydl
 
 
-def resnet_in_torch(state, x):
-    def unit(x, conv, norm, stride=1):
-        weight = state[f"{conv}.weight"]
-        statistics = (state[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias"))
-        return F.batch_norm(F.conv2d(x, weight, None, stride, weight.shape[-1] // 2), *statistics)
-
-    x = F.max_pool2d(unit(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
-    for name in (f"layer{stage}.{block}" for stage in range(1, 5) for block in range(2)):
-        stride = 2 if name in ("layer2.0", "layer3.0", "layer4.0") else 1
-        y = unit(unit(x, f"{name}.conv1", f"{name}.bn1", stride).relu(), f"{name}.conv2", f"{name}.bn2")
-        x = (y + (unit(x, f"{name}.downsample.0", f"{name}.downsample.1", 2) if stride == 2 else x)).relu()
-    return F.linear(x.mean((2, 3)), state["fc.weight"], state["fc.bias"])
+@pytest.fixture(scope="module")
+def reference():
+    """PyTorch's network for 7 classes, in which no layer of batch norm is neutral."""
+    network = torch_resnet18(7).eval().requires_grad_(False)
+    for tensor in network.state_dict().values():
+        if tensor.ndim == 1:
+            tensor.uniform_(0.5, 1.5)
+    return network
 
 
-def test_resnet18_loads_weights_by_torchvisions_keys(tmp_path):
-    network = models.resnet18()
-    assert sum(parameter.numel() for parameter in network.parameters()) == 11_689_512
-    state = {name: to_torch(tensor).contiguous() for name, tensor in network.state_dict().items()}
-    assert len(state) == 122
-    save_file(state, tmp_path / "weights.safetensors")
-    x = torch.randn(1, 3, 40, 33)
+def test_resnet18_exchanges_weights_with_pytorch(reference, tmp_path):
+    save_file(reference.state_dict(), tmp_path / "theirs.safetensors")
+    network, x = models.resnet18(weights=tmp_path / "theirs.safetensors").eval(), torch.randn(1, 3, 40, 33)
+    assert sum(parameter.numel() for parameter in network.parameters()) == 11_689_512 - 993 * 513
     with pydl.no_grad():
-        ours = models.resnet18(weights=tmp_path / "weights.safetensors").eval()(to_pydl(x, "cpu"))
-    assert_close(ours, resnet_in_torch(state, x), rtol=1e-4, atol=1e-4)
+        assert_close(network(to_pydl(x)), reference(x), rtol=1e-4, atol=1e-4)
+        network.layer1[0].conv1.weight.mul_(2)
+        pydl.save(network.state_dict(), tmp_path / "ours.safetensors")
+        theirs = torch_resnet18(7).eval()
+        theirs.load_state_dict(load_file(tmp_path / "ours.safetensors"))
+        assert_close(network(to_pydl(x)), theirs(x), rtol=1e-4, atol=1e-4)
 
 
 def test_alexnet():
@@ -43,7 +42,25 @@ def test_alexnet():
         assert network(pydl.zeros(1, 3, 63, 63)).shape == (1, 1000)
 
 
-@pytest.mark.parametrize("options", [{"pretrained": True}, {"weights": "DEFAULT"}])
-def test_a_request_for_pretrained_weights_is_not_ignored(options):
-    with pytest.raises(ValueError, match="no pretrained weights"):
-        models.resnet18(**options)
+def test_published_weights_are_downloaded_once_and_checked(reference, server, tmp_path, monkeypatch):
+    folder, url = server
+    published = models.ResNet18_Weights.DEFAULT
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(published, "url", url + "resnet.pth")
+    save_file(reference.state_dict(), folder / "resnet.pth")
+    with pytest.raises(ValueError, match="hash"):
+        models.resnet18(pretrained=True)
+    monkeypatch.setattr(published, "checksum", hashlib.sha256((folder / "resnet.pth").read_bytes()).hexdigest())
+    assert_close(models.resnet18(weights="IMAGENET1K_V1").fc.bias, reference.fc.bias)
+    (folder / "resnet.pth").unlink()
+    assert_close(models.resnet18(weights=published).fc.bias, reference.fc.bias)
+    white = published.transforms()(pydl.full((3, 30, 40), 255, dtype=pydl.uint8))
+    assert (white.shape, white[0].mean().item()) == ((3, 224, 224), pytest.approx(0.515 / 0.229, rel=1e-5))
+
+
+def test_the_weights_of_something_else_are_refused(tmp_path):
+    pydl.save({"weight": pydl.zeros(1)}, tmp_path / "other")
+    with pytest.raises(ValueError, match="no state_dict of ResNet18"):
+        models.resnet18(weights=tmp_path / "other")
+    with pytest.raises(ValueError, match="another network"):
+        models.alexnet(weights=models.ResNet18_Weights.DEFAULT)

@@ -1,10 +1,12 @@
+import colorsys
 import pickle
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as oracle
-from PIL import Image
+from PIL import Image, ImageEnhance
+from scipy import ndimage
 
 import pydl
 from pydl.vision import transforms as T
@@ -46,12 +48,58 @@ def test_resize(device, size, shape, mode):
         (T.RandomHorizontalFlip(0), TENSOR),
         (T.RandomVerticalFlip(1), TENSOR.flip(1)),
         (T.RandomRotation((90, 90), expand=True), TENSOR.rot90(1, (1, 2))),
+        (T.RandomAffine((180, 180)), TENSOR.flip(1, 2)),
+        (T.RandomApply([T.RandomChoice([T.Pad(1), T.RandomVerticalFlip(1)], [0, 1])], 1), TENSOR.flip(1)),
+        (T.RandomApply([T.Pad(1)], 0), TENSOR),
         (T.RandomResizedCrop((9, 14), scale=(1, 1), ratio=(14 / 9, 14 / 9)), TENSOR),
     ],
 )
 def test_geometry_on_images_and_tensors(device, transform, expected):
     assert_close(T.ToTensor()(transform(IMAGE)), expected)
     assert_close(transform(to_pydl(TENSOR, device)), expected)
+
+
+def test_affine_moves_turns_clockwise_scales_and_shears():
+    def moved(angle=0, translate=(0, 0), scale=1, shear=0):
+        dot = pydl.zeros(1, 11, 11)
+        dot[0, 4, 6] = 1  # one pixel above the centre, and one to its right
+        return T.functional.affine(dot, angle, translate, scale, shear)[0].nonzero().float().mean(0).tolist()
+
+    assert moved(translate=(2, -1)) == [3, 8]
+    assert moved(angle=90) == [6, 6]
+    assert moved(scale=3) == [2, 8]
+    assert (moved(shear=45), moved(shear=(0, 45))) == ([4, 7], [3, 6])
+
+
+@pytest.mark.parametrize(
+    ("name", "enhancer"),
+    [("brightness", ImageEnhance.Brightness), ("contrast", ImageEnhance.Contrast), ("saturation", ImageEnhance.Color)],
+)
+def test_colour_jitter_equals_pillows_enhancers(device, name, enhancer):
+    jitter, expected = T.ColorJitter(**{name: (1.4, 1.4)}), np.asarray(enhancer(IMAGE).enhance(1.4), float)
+    np.testing.assert_allclose(jitter(IMAGE), expected, atol=1)
+    np.testing.assert_allclose(255 * jitter(to_pydl(TENSOR, device)).cpu().permute(1, 2, 0), expected, atol=1.5)
+
+
+def test_hue_and_blur():
+    colours = [colorsys.rgb_to_hsv(*pixel) for pixel in TENSOR.flatten(1).T.tolist()]
+    expected = torch.tensor([colorsys.hsv_to_rgb((hue - 0.3) % 1, *rest) for hue, *rest in colours])
+    assert_close(T.ColorJitter(hue=(-0.3, -0.3))(to_pydl(TENSOR)), expected.T.reshape(TENSOR.shape))
+    blurred = ndimage.gaussian_filter(TENSOR - 2, 1.5, mode="mirror", radius=(1, 2), axes=(1, 2))
+    assert_close(T.GaussianBlur((5, 3), 1.5)(to_pydl(TENSOR - 2)), torch.from_numpy(blurred))
+
+
+def test_random_erasing_fills_one_box_of_a_copy():
+    image = pydl.zeros(3, 20, 20)
+    erased = T.RandomErasing(1, scale=(0.09, 0.09), ratio=(4, 4), value=(1, 2, 3))(image)
+    assert erased.sum((1, 2)).tolist() == [36, 72, 108]
+    assert (erased[0].any(1).sum().item(), image.any().item()) == (12, False)
+
+
+def test_the_second_versions_names():
+    floats = T.v2.Compose([T.v2.ToImage(), T.v2.ToDtype(pydl.float32, scale=True)])(IMAGE)
+    assert_close(floats, TENSOR)
+    assert T.ToPILImage("RGB")(T.ConvertImageDtype(pydl.uint8)(floats)) == IMAGE
 
 
 def test_grayscale():

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,14 +17,22 @@ from pydl.vision.transforms.functional import Fill, InterpolationMode, Picture, 
 
 __all__ = [
     "CenterCrop",
+    "ColorJitter",
     "Compose",
+    "ConvertImageDtype",
+    "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
     "Normalize",
     "PILToTensor",
     "Pad",
+    "RandomAffine",
+    "RandomApply",
+    "RandomChoice",
     "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
     "RandomRotation",
@@ -34,12 +44,34 @@ __all__ = [
 ]
 
 
+def __getattr__(name: str) -> ModuleType:
+    if name == "v2":
+        return import_module(f"{__name__}.v2")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 def _uniform(low: float = 0, high: float = 1) -> float:
     return low + (high - low) * float(pydl.rand(1))
 
 
+def _within(limits: float | Sequence[float]) -> float:
+    return _uniform(*limits) if isinstance(limits, Sequence) else _uniform(-limits, limits)
+
+
 def _offset(room: int) -> int:
     return int(pydl.randint(0, room + 1, (1,)))
+
+
+def _random_box(img: Picture, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, int, int, int] | None:
+    """The (top, left, height, width) of a part with a share of the area and a width over height within these ranges."""
+    rows, columns = functional.height_width(img)
+    for _attempt in range(10):
+        area = rows * columns * _uniform(*scale)
+        shape = math.exp(_uniform(*map(math.log, ratio)))
+        height, width = round(math.sqrt(area / shape)), round(math.sqrt(area * shape))
+        if 0 < height <= rows and 0 < width <= columns:
+            return _offset(rows - height), _offset(columns - width), height, width
+    return None
 
 
 @dataclass
@@ -84,8 +116,20 @@ class PILToTensor:
 class ToPILImage:
     """A tensor (C, H, W) or an array (H, W, C) to a PIL image."""
 
+    mode: str | None = None
+
     def __call__(self, pic: Tensor | np.ndarray) -> Image.Image:
-        return functional.to_pil_image(pic)
+        return functional.to_pil_image(pic, self.mode)
+
+
+@dataclass
+class ConvertImageDtype:
+    """Converts a tensor between uint8, in which white is 255, and the float types, in which it is 1."""
+
+    dtype: pydl.dtype
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return functional.convert_image_dtype(image, self.dtype)
 
 
 @dataclass
@@ -169,13 +213,9 @@ class RandomResizedCrop:
     antialias: bool | None = True
 
     def _part(self, img: Picture) -> Picture:
+        if box := _random_box(img, self.scale, self.ratio):
+            return functional.crop(img, *box)
         rows, columns = functional.height_width(img)
-        for _attempt in range(10):
-            area = rows * columns * _uniform(*self.scale)
-            ratio = math.exp(_uniform(*map(math.log, self.ratio)))
-            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-            if 0 < height <= rows and 0 < width <= columns:
-                return functional.crop(img, _offset(rows - height), _offset(columns - width), height, width)
         # A very long image has no room for most draws: take the largest middle part of an allowed shape.
         height, width = min(rows, round(columns / min(self.ratio))), min(columns, round(rows * max(self.ratio)))
         return functional.center_crop(img, (height, width))
@@ -215,8 +255,7 @@ class RandomRotation:
     fill: Fill = 0
 
     def __call__(self, img: Picture) -> Picture:
-        low, high = self.degrees if isinstance(self.degrees, Sequence) else (-self.degrees, self.degrees)
-        return functional.rotate(img, _uniform(low, high), self.interpolation, self.expand, self.center, self.fill)
+        return functional.rotate(img, _within(self.degrees), self.interpolation, self.expand, self.center, self.fill)
 
 
 @dataclass
@@ -227,3 +266,114 @@ class Grayscale:
 
     def __call__(self, img: Picture) -> Picture:
         return functional.rgb_to_grayscale(img, self.num_output_channels)
+
+
+@dataclass
+class RandomGrayscale:
+    """Converts to grey with probability `p`, keeping the number of channels."""
+
+    p: float = 0.1
+
+    def __call__(self, img: Picture) -> Picture:
+        channels = len(img.getbands()) if isinstance(img, Image.Image) else img.shape[-3]
+        return functional.rgb_to_grayscale(img, channels) if _uniform() < self.p else img
+
+
+@dataclass
+class RandomApply:
+    """Applies all the transforms with probability `p`, and otherwise none."""
+
+    transforms: Sequence[Callable[[Any], Any]]
+    p: float = 0.5
+
+    def __call__(self, img: Any) -> Any:
+        return Compose(self.transforms)(img) if _uniform() < self.p else img
+
+
+@dataclass
+class RandomChoice:
+    """Applies one of the transforms, chosen evenly or by the weights `p`."""
+
+    transforms: Sequence[Callable[[Any], Any]]
+    p: Sequence[float] | None = None
+
+    def __call__(self, img: Any) -> Any:
+        weights = np.ones(len(self.transforms)) if self.p is None else np.asarray(self.p, float)
+        if len(weights) != len(self.transforms):
+            raise ValueError(f"there are {len(self.transforms)} transforms, but p has {len(weights)} weights")
+        return self.transforms[int(pydl.multinomial(pydl.tensor(weights), 1))](img)
+
+
+@dataclass
+class RandomAffine:
+    """Turns, moves by up to shares of (width, height), scales and shears. `shear` has one range, or x's and y's."""
+
+    degrees: float | Sequence[float]
+    translate: tuple[float, float] | None = None
+    scale: tuple[float, float] | None = None
+    shear: float | Sequence[float] | None = None
+    interpolation: InterpolationMode | int = InterpolationMode.NEAREST
+    fill: Fill = 0
+    center: Sequence[float] | None = None
+
+    def __call__(self, img: Picture) -> Picture:
+        sides = functional.height_width(img)[::-1]
+        moves = [round(_within(share * side)) for share, side in zip(self.translate or (0, 0), sides, strict=True)]
+        ranges = np.reshape(self.shear, (-1, 2)).tolist() if isinstance(self.shear, Sequence) else [self.shear or 0]
+        angle, scale, shear = _within(self.degrees), _within(self.scale or (1, 1)), list(map(_within, ranges))
+        return functional.affine(img, angle, moves, scale, shear, self.interpolation, self.fill, self.center)
+
+
+@dataclass
+class ColorJitter:
+    """Changes each property, in a random order, by up to the given share or within a (lowest, highest) pair."""
+
+    brightness: float | Sequence[float] = 0
+    contrast: float | Sequence[float] = 0
+    saturation: float | Sequence[float] = 0
+    hue: float | Sequence[float] = 0
+
+    def __call__(self, img: Picture) -> Picture:
+        for index in pydl.randperm(4).tolist():
+            name = ("brightness", "contrast", "saturation", "hue")[index]
+            if limits := getattr(self, name):
+                if name != "hue" and not isinstance(limits, Sequence):
+                    limits = max(0, 1 - limits), 1 + limits
+                img = getattr(functional, f"adjust_{name}")(img, _within(limits))
+        return img
+
+
+@dataclass
+class GaussianBlur:
+    """Blurs with a deviation of `sigma` pixels, or one drawn from a (lowest, highest) pair."""
+
+    kernel_size: Size
+    sigma: float | Sequence[float] = (0.1, 2.0)
+
+    def __call__(self, img: Picture) -> Picture:
+        sigma = _uniform(*self.sigma) if isinstance(self.sigma, Sequence) else self.sigma
+        return functional.gaussian_blur(img, self.kernel_size, sigma)
+
+
+@dataclass
+class RandomErasing:
+    """With probability `p`, fills a part of a tensor with `value` or "random" noise. `ratio` is height over width."""
+
+    p: float = 0.5
+    scale: tuple[float, float] = (0.02, 0.33)
+    ratio: tuple[float, float] = (0.3, 3.3)
+    value: Fill | str = 0
+    inplace: bool = False
+
+    def __call__(self, img: Tensor) -> Tensor:
+        if not isinstance(img, Tensor):
+            raise TypeError("RandomErasing needs a tensor; apply ToTensor first")
+        box = _random_box(img, self.scale, (1 / self.ratio[1], 1 / self.ratio[0])) if _uniform() < self.p else None
+        if box is None:
+            return img
+        top, left, height, width = box
+        noise = self.value == "random"
+        fill = pydl.randn(img.shape[-3], height, width) if noise else pydl.tensor(self.value).view(-1, 1, 1)
+        erased = img if self.inplace else img.clone()
+        erased[..., top : top + height, left : left + width] = fill.to(img.device, img.dtype)
+        return erased

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
 
 import pydl
@@ -13,6 +14,8 @@ from pydl import Tensor
 Picture: TypeAlias = Image.Image | Tensor
 Size: TypeAlias = int | Sequence[int]
 Fill: TypeAlias = float | Sequence[float]
+
+_LUMA = (0.2989, 0.587, 0.114)
 
 
 class InterpolationMode(Enum):
@@ -67,7 +70,7 @@ def to_tensor(pic: Image.Image | np.ndarray) -> Tensor:
     return tensor.to(pydl.get_default_dtype()).div_(255) if tensor.dtype == pydl.uint8 else tensor
 
 
-def to_pil_image(pic: Tensor | np.ndarray) -> Image.Image:
+def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Image.Image:
     """A tensor (C, H, W) or an array (H, W, C) as a PIL image. Floats are taken to span 0 to 1."""
     array = pic.numpy(force=True) if isinstance(pic, Tensor) else pic
     if isinstance(pic, Tensor) and array.ndim == 3:
@@ -76,7 +79,10 @@ def to_pil_image(pic: Tensor | np.ndarray) -> Image.Image:
         raise ValueError(f"expected one image with at most 4 channels, got shape {tuple(pic.shape)}")
     if array.dtype.kind == "f":
         array = (array.clip(0, 1) * 255).astype(np.uint8)
-    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    if mode not in (None, image.mode):
+        raise ValueError(f"these pixels make an image in mode {image.mode}, not {mode}; convert the result")
+    return image
 
 
 def normalize(tensor: Tensor, mean: Fill, std: Fill, inplace: bool = False) -> Tensor:
@@ -96,11 +102,24 @@ def normalize(tensor: Tensor, mean: Fill, std: Fill, inplace: bool = False) -> T
     return tensor.sub_(shift_by).div_(scale_by) if inplace else (tensor - shift_by) / scale_by
 
 
+def convert_image_dtype(image: Tensor, dtype: pydl.dtype = pydl.float32) -> Tensor:
+    """Between uint8, in which white is 255, and the float types, in which it is 1."""
+    if not all(kind == pydl.uint8 or kind.is_floating_point for kind in (image.dtype, dtype)):
+        raise TypeError(f"pixels are uint8 or floats, so {image.dtype} cannot be scaled to {dtype}")
+    if image.dtype.is_floating_point == dtype.is_floating_point:
+        return image.to(dtype)
+    return image.to(dtype) / 255 if dtype.is_floating_point else (image.clamp(0, 1) * 255.999).to(dtype)
+
+
+def _floats(tensor: Tensor) -> np.ndarray:
+    if tensor.requires_grad and pydl.is_grad_enabled():
+        raise ValueError("resampling or recolouring an image has no gradient; detach the tensor first")
+    return tensor.float().numpy(force=True)
+
+
 def _per_plane(tensor: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
     """Apply a Pillow operation to every channel, in floats."""
-    if tensor.requires_grad and pydl.is_grad_enabled():
-        raise ValueError("resampling an image has no gradient; detach the tensor first")
-    planes = tensor.float().numpy(force=True).reshape(-1, *tensor.shape[-2:])
+    planes = _floats(tensor).reshape(-1, *tensor.shape[-2:])
     changed = np.stack([np.asarray(change(Image.fromarray(plane))) for plane in planes])
     if not tensor.is_floating_point():
         changed = np.rint(changed.clip(0, 255) if tensor.dtype == pydl.uint8 else changed)
@@ -214,6 +233,34 @@ def rotate(
     return turn(img) if isinstance(img, Image.Image) else _per_plane(img, turn)
 
 
+def affine(
+    img: Picture,
+    angle: float,
+    translate: Sequence[float],
+    scale: float,
+    shear: float | Sequence[float],
+    interpolation: InterpolationMode | int = InterpolationMode.NEAREST,
+    fill: Fill = 0,
+    center: Sequence[float] | None = None,
+) -> Picture:
+    """Shear along x and y, turn clockwise (all in degrees) and scale about the centre, then move by (x, y) pixels."""
+    if scale <= 0:
+        raise ValueError(f"scale must be positive, got {scale}")
+    height, width = height_width(img)
+    pivot = np.array((width / 2, height / 2) if center is None else center)
+    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+    along_x, along_y = np.tan(np.radians(np.append(shear, 0)[:2]))
+    forward = scale * np.array([[cos, -sin], [sin, cos]]) @ [[1, 0], [-along_y, 1]] @ [[1, -along_x], [0, 1]]
+    back = np.linalg.inv(forward)
+    matrix = np.column_stack([back, pivot - back @ (pivot + np.asarray(translate))]).ravel().tolist()
+
+    def move(image: Image.Image) -> Image.Image:
+        resampling, colour = _resampling(interpolation), _colour(image, fill)
+        return image.transform(image.size, Image.Transform.AFFINE, matrix, resampling, fillcolor=colour)
+
+    return move(img) if isinstance(img, Image.Image) else _per_plane(img, move)
+
+
 def rgb_to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
     """The luma (ITU-R 601), in one channel or repeated in three."""
     if num_output_channels not in (1, 3):
@@ -224,5 +271,82 @@ def rgb_to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
         raise ValueError(f"expected an image (..., 1 or 3, H, W), got shape {tuple(img.shape)}")
     if img.shape[-3] == 3:
         red, green, blue = img.split(1, -3)
-        img = (0.2989 * red + 0.587 * green + 0.114 * blue).to(img.dtype)
+        img = (_LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue).to(img.dtype)
     return pydl.cat([img] * num_output_channels, -3)
+
+
+def _recoloured(img: Picture, change: Callable[[np.ndarray], np.ndarray], *, clipped: bool = True) -> Picture:
+    """Apply a function of floats (..., C, H, W) in which white is 1."""
+    if isinstance(img, Image.Image):
+        if img.mode not in ("L", "RGB"):
+            raise ValueError(f"expected an image in mode L or RGB, got {img.mode}; convert it first")
+        changed = _recoloured(pil_to_tensor(img), change)
+        assert isinstance(changed, Tensor)
+        return to_pil_image(changed)
+    height_width(img)
+    if img.ndim < 3 or (clipped and img.shape[-3] not in (1, 3)):
+        raise ValueError(f"expected an image (..., 1 or 3, H, W), got shape {tuple(img.shape)}")
+    pixels = change(_floats(convert_image_dtype(img)))
+    pixels = pixels.clip(0, 1) if clipped else pixels
+    return pydl.tensor(np.rint(pixels * 255) if img.dtype == pydl.uint8 else pixels).to(img.device, img.dtype)
+
+
+def _luma(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.shape[-3] == 1 else (pixels * np.reshape(_LUMA, (3, 1, 1))).sum(-3, keepdims=True)
+
+
+def _blended(img: Picture, factor: float, other: Callable[[np.ndarray], Any]) -> Picture:
+    if factor < 0:
+        raise ValueError(f"the factor cannot be negative, got {factor}")
+    return _recoloured(img, lambda pixels: factor * pixels + (1 - factor) * other(pixels))
+
+
+def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
+    """0 gives black and 1 the image itself."""
+    return _blended(img, brightness_factor, lambda pixels: 0)
+
+
+def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
+    """0 gives the image's mean grey everywhere, and 1 the image itself."""
+    return _blended(img, contrast_factor, lambda pixels: _luma(pixels).mean((-2, -1), keepdims=True))
+
+
+def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
+    """0 gives the image in grey, and 1 the image itself."""
+    return _blended(img, saturation_factor, _luma)
+
+
+def adjust_hue(img: Picture, hue_factor: float) -> Picture:
+    """Move every hue by this share of the colour wheel, from -0.5 to 0.5."""
+    if not -0.5 <= hue_factor <= 0.5:
+        raise ValueError(f"hue_factor must be between -0.5 and 0.5, got {hue_factor}")
+
+    def turn(pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[-3] == 1:
+            return pixels
+        red, green, blue = np.split(pixels, 3, -3)
+        value = pixels.max(-3, keepdims=True)
+        chroma = value - pixels.min(-3, keepdims=True)
+        choices = [green - blue, blue - red + 2 * chroma]
+        sixths = np.select([value == red, value == green], choices, red - green + 4 * chroma) / chroma.clip(1e-12)
+        places = (sixths + 6 * hue_factor + np.reshape([5, 3, 1], (3, 1, 1))) % 6
+        return value - chroma * np.minimum(places, 4 - places).clip(0, 1)
+
+    return _recoloured(img, turn)
+
+
+def gaussian_blur(img: Picture, kernel_size: Size, sigma: Fill | None = None) -> Picture:
+    """Blur with a kernel of odd sides, mirroring the image at its edges. Pairs are (x, y)."""
+    sides = pair(kernel_size)
+    sigmas = np.resize([0.15 * side + 0.35 for side in sides] if sigma is None else sigma, 2)
+    if not all(side % 2 for side in sides) or sigmas.min() <= 0:
+        raise ValueError(f"kernel_size must be odd and sigma positive, got {kernel_size} and {sigma}")
+
+    def blur(pixels: np.ndarray) -> np.ndarray:
+        for axis, side, deviation in zip((-1, -2), sides, sigmas, strict=True):
+            taps = np.exp(-0.5 * np.square((np.arange(side) - side // 2) / deviation))
+            padded = pixels.take(np.pad(np.arange(pixels.shape[axis]), side // 2, "reflect"), axis)
+            pixels = sliding_window_view(padded, side, axis) @ (taps / taps.sum())
+        return pixels
+
+    return _recoloured(img, blur, clipped=False)
