@@ -21,19 +21,20 @@ Data = Annotated[Path, Argument(help="IDX files, or a folder with a subfolder of
 def train(
     data: Data,
     output: options.ModelOutput,
-    arch: Annotated[str, Option(help="cnn, softmax, mlp, lenet, alexnet or vgg.")] = "cnn",
-    augment: Annotated[
-        bool | None,
-        Option("--augment/--no-augment", help="Random crops and flips, which suit photos, or neither. Default: crops."),
+    arch: Annotated[str, Option(help="cnn, softmax, mlp, lenet, alexnet, vgg or resnet18.")] = "cnn",
+    weights: Annotated[
+        Path | None,
+        Option(help="ImageNet weights to fine-tune, with --arch resnet18 or alexnet; DEFAULT downloads them."),
     ] = None,
-    image_size: Annotated[str | None, Option(metavar="SIDE|HxW", help="Resize every image to this.")] = None,
+    augment: options.Augment = None,
+    image_size: options.ImageSize = None,
     hidden: Annotated[str | None, Option(metavar="N[,N...]", help="Widths of the hidden dense layers.")] = None,
     layers: Annotated[int | None, Option(help="The number of hidden dense layers.")] = None,
     dropout: Annotated[float | None, Option(help="Dropout after each hidden dense layer.")] = None,
     epochs: options.Epochs = None,
     batch_size: options.BatchSize = None,
     lr: options.LearningRate = None,
-    weight_decay: Annotated[float | None, Option(help="AdamW's weight decay.")] = None,
+    weight_decay: options.WeightDecay = None,
     valid: options.Valid = None,
     patience: options.Patience = None,
     checkpoint: options.Checkpoint = None,
@@ -42,8 +43,9 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train on DATA, or on its train split if it has one."""
-    check_model_output(output, data, checkpoint)
+    check_model_output(output, data, checkpoint, weights)
     given: dict[str, Any] = {
+        "weights": weights and str(weights),
         "augment": augment,
         "image_size": options.integers("--image-size", image_size, "x"),
         "hidden": options.integers("--hidden", hidden, ","),
@@ -60,7 +62,7 @@ def train(
     model.save(output)
 
 
-def _named_images(source: Path) -> tuple[Sequence[Any], Any]:
+def named_images(source: Path) -> tuple[Sequence[Any], Any]:
     """Ids and images: files go by their paths, and the images of an IDX file by their rows, from 0."""
     from pydl.vision.folders import find_images
 
@@ -86,7 +88,7 @@ def predict(
     classes = classifier.classes
     rows = []
     for source in images:
-        names, found = _named_images(source)
+        names, found = named_images(source)
         for name, chances in zip(names, classifier.predict_proba(found), strict=True):
             rows.append([name, classes[chances.argmax()], *(chances if proba else ())])
     write_table(output, ["image", "label", *(classes if proba else ())], rows)

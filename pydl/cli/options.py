@@ -16,6 +16,12 @@ Seed = Annotated[int, Option(help="Decides the initial weights and the order of 
 Epochs = Annotated[int | None, Option(help="Passes over the data.")]
 BatchSize = Annotated[int | None, Option(help="Examples in a step.")]
 LearningRate = Annotated[float | None, Option(help="The peak learning rate.")]
+WeightDecay = Annotated[float | None, Option(help="AdamW's weight decay.")]
+Augment = Annotated[
+    bool | None,
+    Option("--augment/--no-augment", help="Random crops and flips, which suit photos, or neither. Default: crops."),
+]
+ImageSize = Annotated[str | None, Option(metavar="SIDE|HxW", help="Resize every image to this.")]
 Valid = Annotated[
     str | None, Option(metavar="PATH|FRACTION", help="Validation data, or a share to hold out. Keeps the best epoch.")
 ]

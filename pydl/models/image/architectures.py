@@ -113,6 +113,10 @@ class Architecture(NamedTuple):
     dropout: float = 0
     lr: float = 3e-3
     smoothing: float = 0.1
+    # By default a run shows the network about this many images, within these numbers of epochs.
+    images: int = 480_000
+    epochs: tuple[int, int] = (4, 30)
+    largest_batch: int = 128
 
     @property
     def convolutional(self) -> bool:
@@ -132,6 +136,18 @@ ARCHITECTURES = {
 
 # How a module of the user's trains. Nothing is known about its layers.
 OWN_MODULE = Architecture(_flat, (), lr=2e-3)
+# A trained one needs few steps, and only small ones keep what it knows.
+FINE_TUNED = Architecture(_flat, (), lr=1e-4, images=30_000, epochs=(2, 12), largest_batch=32)
+
+
+def build_encoder(shape: tuple[int, int, int]) -> nn.Sequential:
+    """A network from (N, *shape) to a map of features with a few rows and columns."""
+    stack = _Stack(shape)
+    stack.block(32, *stack.stem(), pooled=min(stack.size) >= 16)
+    for width in (64, 128, 128):
+        stack.block(width, pooled=min(stack.size) > _LARGEST_MAP)
+    stack.shrink(2 * _LARGEST_MAP)
+    return nn.Sequential(*stack.layers)
 
 
 def build(

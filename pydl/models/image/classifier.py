@@ -1,6 +1,5 @@
 """`ImageClassifier`."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import asdict
 from numbers import Real
@@ -8,41 +7,42 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 import numpy as np
-from PIL import Image
 
 import pydl
 from pydl import Tensor, nn
+from pydl._files import StrPath
 from pydl.metrics.labels import Label, as_labels
 from pydl.models.base import plain
 from pydl.models.checks import check_choice, check_integer, check_number
 from pydl.models.classes import Classes, classifier_tags
-from pydl.models.image import architectures, augment
+from pydl.models.image import architectures, augment, transfer
 from pydl.models.image.inputs import (
     Images,
     Labelled,
     Normalizer,
     PixelFormat,
-    as_images,
     as_labelled,
+    as_size,
     is_path,
     to_device,
 )
 from pydl.models.image.task import Examples, ImageTask, Scorer, compare
 from pydl.models.neural import NeuralModel, RunOptions
-from pydl.vision.folders import find_images, find_splits
+from pydl.models.seeding import Stream, seeded
+from pydl.vision.folders import find_splits
 
-# By default a run shows the network about this many images, within these numbers of epochs.
-_IMAGES_PER_RUN = 480_000
-_FEWEST_EPOCHS, _MOST_EPOCHS = 4, 30
 # A trained network would forget what it knows under the full rate, and needs less time.
 _FURTHER_DIVISOR = 4
+# A network from ImageNet shrinks its input 32 times, and sees little in an image that leaves it under 3x3 places.
+_LEAST_SIDE = 96
 
 
 class ImageClassifier(NeuralModel):
     """Gives each image one label. An option left at None is chosen to suit the architecture and the data.
 
-    arch: "cnn", "softmax", "mlp", "lenet", "alexnet", "vgg", or a module from (N, C, H, W) to (N, classes), of
-        which a copy is trained.
+    arch: "cnn", "softmax", "mlp", "lenet", "alexnet", "vgg", "resnet18", or a module from (N, C, H, W) to scores, of
+        which a copy is trained. A pretrained module is fine-tuned, with a new last layer for the classes.
+    weights: for "resnet18" or "alexnet", a file of ImageNet weights to fine-tune, or "DEFAULT" to download them.
     augment: True for random crops and flips, "crop", "flip" or False. "auto" crops for the convolutional networks.
     image_size: a side or (height, width) that every image is resized to.
     hidden, layers, dropout: the width (or a list of widths), number and dropout of the hidden dense layers.
@@ -50,11 +50,13 @@ class ImageClassifier(NeuralModel):
     """
 
     kind = "ImageClassifier"
+    _origin: transfer.Origin
 
     def __init__(
         self,
         arch: str | nn.Module = "cnn",
         *,
+        weights: StrPath | None = None,
         augment: bool | str = "auto",
         image_size: int | Sequence[int] | None = None,
         hidden: int | Sequence[int] | None = None,
@@ -68,6 +70,7 @@ class ImageClassifier(NeuralModel):
         device: str | pydl.device = "cpu",
     ) -> None:
         self.arch = arch
+        self.weights = weights
         self.augment = augment
         self.image_size = image_size
         self.hidden = hidden
@@ -83,27 +86,31 @@ class ImageClassifier(NeuralModel):
 
     def _check_options(self) -> None:
         super()._check_options()
-        if not isinstance(self.arch, nn.Module):
-            check_choice("arch", self.arch, architectures.ARCHITECTURES)
-        elif not any(parameter.requires_grad for parameter in self.arch.parameters()):
+        transfer.check_source("arch", self.arch, self.weights, architectures.ARCHITECTURES)
+        if isinstance(self.arch, nn.Module) and not list(self.arch.parameters()):
             raise ValueError("arch is a module without parameters to train")
         check_choice("augment", self.augment, augment.CHOICES)
         check_integer("layers", self.layers, least=0)
         check_number("dropout", self.dropout, below=1)
         check_number("weight_decay", self.weight_decay)
-        size, hidden = plain(self.image_size), plain(self.hidden)
-        for name, values in (("image_size", size), ("hidden", hidden)):
-            for value in values if isinstance(values, list) else [values]:
-                check_integer(name, value)
-        if isinstance(size, list) and len(size) != 2:
-            raise ValueError(f"image_size must be one side or (height, width), got {size}")
+        as_size(self.image_size)
+        hidden = plain(self.hidden)
+        for width in hidden if isinstance(hidden, list) else [hidden]:
+            check_integer("hidden", width)
         if isinstance(hidden, list) and self.layers not in (None, len(hidden)):
             raise ValueError(f"hidden lists {len(hidden)} widths, but layers is {self.layers}")
-        if isinstance(self.arch, nn.Module) or self.arch == "softmax":
+        if self._is_ready_made() or self.arch == "softmax":
             for name in ("hidden", "layers", "dropout"):
                 if plain(getattr(self, name)):
-                    which = "arch='softmax'" if isinstance(self.arch, str) else "a module given as arch"
-                    raise ValueError(f"{name} does not apply to {which}")
+                    which = f"arch={self.arch!r}" if isinstance(self.arch, str) else "a module given as arch"
+                    raise ValueError(f"{name} does not apply to {which}{' with weights' if self.weights else ''}")
+
+    def _is_ready_made(self) -> bool:
+        """Whether the network's layers are given, and not laid out for the data."""
+        return self.weights is not None or self.arch not in list(architectures.ARCHITECTURES)
+
+    def _starts_pretrained(self) -> bool:
+        return self._origin.pretrained
 
     @property
     def classes(self) -> list[Label]:
@@ -167,28 +174,53 @@ class ImageClassifier(NeuralModel):
             else:
                 pixels = self._start(data, promised, seed)
             train, held = self._split(Examples(pixels, self._classes.encode(data.labels)), valid, seed)
-            self._train(self._task(train, held, epochs, further), seed, validated=held is not None, **run)
+            task = self._task(train, held, epochs, further)
+            if self._origin.pretrained and not further:
+                with seeded(seed, Stream.WEIGHTS, 1, self.device) as rng:
+                    transfer.train_head(task, rng)
+            self._train(task, seed, validated=held is not None, **run)
         return self
 
     def _start(self, data: Labelled, promised: list[Label], seed: int) -> np.ndarray:
         """Set up an untrained network for the data, and return the data's pixels."""
         self._classes = Classes(promised or data.labels)
-        size = None if self.image_size is None else tuple(np.resize(self.image_size, 2).tolist())
-        self._format, pixels = PixelFormat.learn(data.images, size)
-        # Options may change later, but the file must still describe the network that was trained.
-        names = ("arch", "hidden", "layers", "dropout")
-        self._design = {name: plain(getattr(self, name)) for name in names} if isinstance(self.arch, str) else None
-        self._adopt(self._build, seed)
+        size = as_size(self.image_size)
+        if self._is_ready_made():
+            self._design = None
+            self._adopt(self._take_over, seed)
+            self._format, pixels = transfer.learn_format(
+                self._network, self._origin.pretrained, data.images, size, _LEAST_SIDE
+            )
+        else:
+            # Options may change later, but the file must still describe the network that was trained.
+            self._design = {name: plain(getattr(self, name)) for name in ("arch", "hidden", "layers", "dropout")}
+            self._origin = transfer.Origin()
+            self._format, pixels = PixelFormat.learn(data.images, size)
+            self._adopt(self._build, seed)
         # A module that does not fit the data fails here, with the shapes, and not somewhere in the loss.
         next(Scorer(self._network, self._format, self._classes).log_probabilities([pixels[:2]]))
         return pixels
 
+    def _take_over(self) -> nn.Module:
+        """A network of the options `arch` and `weights` that scores this model's classes."""
+        network = transfer.source_network(self.arch, self.weights)
+        pretrained = self.weights is not None or transfer.is_pretrained(network)
+        if pretrained or transfer.is_imagenet_network(network):
+            transfer.replace_head(network, len(self._classes.labels))
+        if not any(parameter.requires_grad for parameter in network.parameters()):
+            raise ValueError("arch is a module without parameters to train")
+        self._origin = transfer.Origin.of(network, pretrained)
+        return network
+
     def _build(self) -> nn.Module:
+        """A network with the layers of this model's."""
+        classes = len(self._classes.labels)
         if self._design is not None:
-            return architectures.build(shape=self._format.shape, classes=len(self._classes.labels), **self._design)
-        if not isinstance(self.arch, nn.Module):
-            raise ValueError("it was trained with a module of your own, and files hold no code; pass arch=that_module")
-        return copy.deepcopy(self.arch)
+            return architectures.build(shape=self._format.shape, classes=classes, **self._design)
+        network = transfer.saved_network("arch", self.arch, self._origin.name)
+        if self._origin.pretrained or transfer.is_imagenet_network(network):
+            transfer.replace_head(network, classes)
+        return network
 
     def _split(self, examples: Examples, valid: Any, seed: int) -> tuple[Examples, Examples | None]:
         if valid is None:
@@ -202,14 +234,20 @@ class ImageClassifier(NeuralModel):
         data = as_labelled(images, labels, "val")
         return examples, Examples(self._format.convert(data.images), self._classes.encode_truth(data.labels))
 
+    def _recipe(self) -> architectures.Architecture:
+        if self._design is not None:
+            return architectures.ARCHITECTURES[self._design["arch"]]
+        return architectures.FINE_TUNED if self._origin.pretrained else architectures.OWN_MODULE
+
     def _task(self, train: Examples, valid: Examples | None, epochs: int | None, further: bool) -> ImageTask:
         count = len(train.targets)
-        design = architectures.ARCHITECTURES[self._design["arch"]] if self._design else architectures.OWN_MODULE
+        design = self._recipe()
         divisor = _FURTHER_DIVISOR if further else 1
-        usual_epochs = min(max(round(_IMAGES_PER_RUN / count), _FEWEST_EPOCHS), _MOST_EPOCHS)
-        epochs = int(epochs or self.epochs or usual_epochs // divisor)
+        usual_epochs = int(np.clip(round(design.images / count), *design.epochs))
+        epochs = int(epochs or self.epochs or max(1, usual_epochs // divisor))
         # A small set gets small batches, and so enough steps.
-        batch_size = int(min(count, self.batch_size or (128 if count >= 8192 else 64 if count >= 2048 else 32)))
+        usual_size = min(design.largest_batch, 128 if count >= 8192 else 64 if count >= 2048 else 32)
+        batch_size = int(min(count, self.batch_size or usual_size))
         if batch_size == 1 and any(isinstance(layer, nn.BatchNorm1d) for layer in self._network.modules()):
             raise ValueError("this network's batch norm needs at least two images, and a batch_size of at least 2")
         return ImageTask(
@@ -217,14 +255,18 @@ class ImageClassifier(NeuralModel):
             train=train,
             valid=valid,
             augmentation=augment.Augmentation.choose(
-                self.augment, self._format.shape[1:], epochs, design.convolutional
+                self.augment,
+                self._format.shape[1:],
+                epochs,
+                design.convolutional or transfer.is_imagenet_network(self._network),
             ),
             epochs=epochs,
             batch_size=batch_size,
             lr=design.lr / divisor if self.lr is None else float(self.lr),
             weight_decay=float(self.weight_decay),
             smoothing=design.smoothing,
-            from_scratch=self._design is not None and not further,
+            from_scratch=not (further or self._origin.pretrained),
+            pretrained=self._origin.pretrained,
         )
 
     def _scorer(self) -> Scorer:
@@ -233,13 +275,7 @@ class ImageClassifier(NeuralModel):
     def _unlabelled(self, images: Any) -> tuple[Images, bool]:
         """The images to predict, and whether they are one image given alone."""
         self._check_fitted()
-        if is_path(images):
-            found = find_images(images, "test", "val", labelled=False).images
-            return found, isinstance(found, list) and Path(images).is_file()
-        if isinstance(images, Image.Image) or hasattr(images, "read"):
-            return [images], True
-        many = as_images(images)
-        return (many[None], True) if isinstance(many, np.ndarray) and self._format.is_one_image(many) else (many, False)
+        return self._format.unlabelled(images)
 
     def predict(self, images: Any) -> Any:
         """An array with the likeliest label of each image; a lone image or image file gives just its label.
@@ -276,19 +312,22 @@ class ImageClassifier(NeuralModel):
         return self.evaluate(images, labels)["accuracy"]
 
     def _saved_options(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._saved_options().items() if not isinstance(value, nn.Module)}
+        return transfer.saved_options(super()._saved_options(), "arch", self._origin)
 
     def _state(self) -> dict[str, Any]:
         return {
             **super()._state(),
             "design": self._design,
+            "origin": self._origin._asdict(),
             "classes": self._classes.labels,
             "format": asdict(self._format),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._design = state["design"]
+        self._origin = transfer.Origin(**state.get("origin", {}))
         self._classes = Classes(state["classes"])
         self._format = PixelFormat(**state["format"])
         self._adopt(self._build)
         self._network.load_state_dict(state["network"])
+        transfer.freeze(self._network, self._origin.frozen)

@@ -11,14 +11,18 @@ from PIL import Image
 import pydl
 from pydl import Tensor
 from pydl.metrics.labels import Label, as_labels
+from pydl.models.base import plain
+from pydl.models.checks import check_integer
+from pydl.nn import functional as F
 from pydl.vision.decode import Picture, decode_images, sample_sizes
 from pydl.vision.folders import find_images
 
 # Pixels, (N, H, W) or with channels, or pictures that are yet to be decoded.
 Images: TypeAlias = np.ndarray | Sequence[Picture]
 
-_LONGEST_DEFAULT_SIDE = 128
 _BLOCK_VALUES = 1 << 20
+# Prediction takes batches of this many pixels: enough for the kernels, and few enough for the cache.
+_PREDICTION_PIXELS = 1 << 17
 
 
 class Labelled(NamedTuple):
@@ -137,10 +141,16 @@ class PixelFormat:
     std: list[float]
     white: int | None
     resizes_arrays: bool
+    zoom: int = (
+        1  # The network sees the pixels enlarged by this factor, and grey ones in as many channels as `mean` has.
+    )
 
     @classmethod
-    def learn(cls, images: Images, size: tuple[int, int] | None) -> tuple[Self, np.ndarray]:
-        """The format of training images, and the images in it. `size` replaces their own size."""
+    def learn(cls, images: Images, size: tuple[int, int] | None, longest: int = 128) -> tuple[Self, np.ndarray]:
+        """The format of training images, and the images in it.
+
+        `size` replaces their own size. Without it, files are scaled down to at most `longest` pixels a side.
+        """
         resizes = size is not None
         if isinstance(images, np.ndarray):
             pixels = _channels_first(images)
@@ -150,7 +160,7 @@ class PixelFormat:
             if size is None:
                 sizes = sample_sizes(images)
                 usual = sizes[np.lexsort((sizes[:, 1], sizes.prod(1)))[len(sizes) // 2]]
-                height, width = np.ceil(usual * min(usual.max(), _LONGEST_DEFAULT_SIDE) / usual.max())
+                height, width = np.ceil(usual * min(usual.max(), longest) / usual.max())
                 size = int(height), int(width)
                 resizes = bool((sizes != size).any())
             pixels, white = decode_images(images, size), 255
@@ -161,12 +171,27 @@ class PixelFormat:
         std[std <= 1e-7 * abs(mean)] = 1
         return cls(pixels.shape[1:], mean.tolist(), std.tolist(), white, resizes), pixels
 
+    @property
+    def rows(self) -> int:
+        """The number of images to run a network on at a time."""
+        return max(1, min(1024, _PREDICTION_PIXELS // (self.shape[1] * self.shape[2] * self.zoom**2)))
+
     def is_one_image(self, array: np.ndarray) -> bool:
         """Whether an array is a lone image, without the axis that counts images."""
         channels, height, width = self.shape
         if channels == 1:
             return array.shape in ((height, width), (height, width, 1))
         return array.ndim == 3 and channels in (array.shape[0], array.shape[2])
+
+    def unlabelled(self, images: Any) -> tuple[Images, bool]:
+        """The argument of `predict` as images, and whether they are one image given alone."""
+        if is_path(images):
+            found = find_images(images, "test", "val", labelled=False).images
+            return found, isinstance(found, list) and os.path.isfile(images)
+        if _is_picture(images):
+            return [images], True
+        many = as_images(images)
+        return (many[None], True) if isinstance(many, np.ndarray) and self.is_one_image(many) else (many, False)
 
     def _gain(self, images: Images) -> float:
         """The factor that brings images to the scale of the training images."""
@@ -203,6 +228,18 @@ class PixelFormat:
         return next(self.chunks(images, len(images)))
 
 
+def as_size(option: Any) -> tuple[int, int] | None:
+    """The option `image_size`, one side or two, as (height, width)."""
+    if option is None:
+        return None
+    sides = plain(option) if isinstance(plain(option), list) else [plain(option)] * 2
+    for side in sides:
+        check_integer("image_size", side, optional=False)
+    if len(sides) != 2:
+        raise ValueError(f"image_size must be one side or (height, width), got {sides}")
+    return sides[0], sides[1]
+
+
 def to_device(pixels: np.ndarray, device: str | pydl.device) -> Tensor:
     """A batch as a tensor. Bytes stay bytes, which makes the copy to a GPU four times smaller."""
     dtype = np.uint8 if pixels.dtype == np.uint8 else np.float32
@@ -213,10 +250,12 @@ class Normalizer:
     """Turns a batch of pixels into floats with zero mean and unit variance in each channel."""
 
     def __init__(self, pixel_format: PixelFormat, device: str | pydl.device) -> None:
+        self._zoom = pixel_format.zoom
         self._mean, self._std = (
             pydl.tensor(values, dtype=pydl.float32, device=device).view(-1, 1, 1)
             for values in (pixel_format.mean, pixel_format.std)
         )
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return (pixels.float() - self._mean).div_(self._std)
+        x = (pixels.float() - self._mean).div_(self._std)
+        return x if self._zoom == 1 else F.interpolate(x, scale_factor=self._zoom, mode="bilinear")

@@ -16,8 +16,6 @@ from pydl.models.image.inputs import Images, Normalizer, PixelFormat, to_device
 from pydl.models.training import Batch, Task
 from pydl.nn import functional as F
 
-# Prediction takes batches of this many pixels: enough for the kernels, and few enough for the cache.
-_PREDICTION_PIXELS = 1 << 17
 _STEPS_TO_SETTLE = 64
 _SETTLING_BATCHES = 8
 
@@ -44,11 +42,6 @@ class Scorer(NamedTuple):
         """Where the weights are, also after the user has moved them."""
         return next(iter(self.network.parameters())).device
 
-    @property
-    def rows(self) -> int:
-        """The number of images to score at a time."""
-        return max(1, min(1024, _PREDICTION_PIXELS // (self.pixel_format.shape[1] * self.pixel_format.shape[2])))
-
     def log_probabilities(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """An array (N, classes) for each chunk of pixels."""
         device = self.device
@@ -65,7 +58,7 @@ class Scorer(NamedTuple):
 
     def of_images(self, images: Images) -> Iterator[np.ndarray]:
         """`log_probabilities` of images in any form."""
-        return self.log_probabilities(self.pixel_format.chunks(images, self.rows))
+        return self.log_probabilities(self.pixel_format.chunks(images, self.pixel_format.rows))
 
 
 def compare(log_probabilities: Iterable[np.ndarray], truth: np.ndarray) -> tuple[np.ndarray, float]:
@@ -78,6 +71,31 @@ def compare(log_probabilities: Iterable[np.ndarray], truth: np.ndarray) -> tuple
         predicted.append(chunk.argmax(1))
         start += len(chunk)
     return np.concatenate(predicted), loss / int(np.count_nonzero(truth != UNKNOWN))
+
+
+def _norms(network: nn.Module) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
+
+
+def keep_statistics(network: nn.Module) -> None:
+    """Have pretrained batch norm go on with its statistics. Those of new images would spoil the features."""
+    for norm in _norms(network):
+        norm.eval()
+
+
+def settle_statistics(task: Task, steps: int, rng: np.random.Generator) -> None:
+    """After few steps, batch norm's running statistics are still near their initial values: measure them anew."""
+    norms = _norms(task.network)
+    if not norms or steps >= _STEPS_TO_SETTLE:
+        return
+    usual = [norm.momentum for norm in norms]
+    for seen, batch in enumerate(islice(task.batches(rng), _SETTLING_BATCHES), 1):
+        for norm in norms:
+            norm.momentum = 1 / seen
+        with pydl.no_grad():
+            task.loss(*batch.tensors)
+    for norm, momentum in zip(norms, usual, strict=True):
+        norm.momentum = momentum
 
 
 @dataclass(kw_only=True)
@@ -94,6 +112,7 @@ class ImageTask(Task):
     weight_decay: float
     smoothing: float
     from_scratch: bool
+    pretrained: bool
 
     def __post_init__(self) -> None:
         self.network = self.scorer.network
@@ -102,6 +121,8 @@ class ImageTask(Task):
         self._normalize = Normalizer(self.scorer.pixel_format, self._device)
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        if self.pretrained:
+            keep_statistics(self.network)
         # The last batch is filled up from the first: one shape suits a graph, and batch norm never sees a lone image.
         order = np.resize(rng.permutation(len(self.train.targets)), (self.steps_per_epoch, self.batch_size))
         for rows in order:
@@ -114,24 +135,15 @@ class ImageTask(Task):
         return F.cross_entropy(self.network(self._normalize(pixels)), targets, label_smoothing=self.smoothing)
 
     def finish_epoch(self, steps: int, rng: np.random.Generator) -> None:
-        """After few steps, batch norm's running statistics are still near their initial values: measure them anew."""
-        norms = [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
-        if not (norms and self.from_scratch and steps < _STEPS_TO_SETTLE):
-            return
-        usual = [norm.momentum for norm in norms]
-        for seen, batch in enumerate(islice(self.batches(rng), _SETTLING_BATCHES), 1):
-            for norm in norms:
-                norm.momentum = 1 / seen
-            with pydl.no_grad():
-                self.loss(*batch.tensors)
-        for norm, momentum in zip(norms, usual, strict=True):
-            norm.momentum = momentum
+        if self.from_scratch:
+            settle_statistics(self, steps, rng)
 
     def validate(self) -> Record:
         if self.valid is None:
             return {}
         pixels, truth = self.valid
-        chunks = (pixels[start : start + self.scorer.rows] for start in range(0, len(pixels), self.scorer.rows))
+        rows = self.scorer.pixel_format.rows
+        chunks = (pixels[start : start + rows] for start in range(0, len(pixels), rows))
         predicted, loss = compare(self.scorer.log_probabilities(chunks), truth)
         return {"loss": loss, "accuracy": float(np.mean(predicted == truth))}
 
