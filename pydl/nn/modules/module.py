@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor.sparse import zeroed
+from pydl.nn import _budget
 from pydl.nn.modules import _members, _state
 from pydl.nn.modules._hooks import Hook, call_with_hooks
 from pydl.nn.parameter import Buffer, Parameter
@@ -366,4 +367,5 @@ class Module:
 
 def new_parameter(shape: tuple[int, ...], device: Device, dtype: DType) -> Parameter:
     """A parameter whose values are yet to be set."""
+    _budget.charge(shape)
     return Parameter(_C.empty(shape, device=device, dtype=dtype))
