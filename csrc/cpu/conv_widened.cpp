@@ -37,17 +37,18 @@ void correlate_widened(const Context& context, const Correlation& job, const Fil
                        int64_t pixels) {
   const Correlation wide = widened(job, pixels), rest = left_over(job, pixels);
   const int64_t taps = wide.taps(), size = wide.outputs * job.inputs * taps;
-  const Scratch scratch(context, (size + wide.outputs) * sizeof(real));
-  real *weights = scratch.as<real>(), *bias = weights + size;
+  const int64_t height = job.rows.kernel, width = job.columns.kernel, vectors = job.inputs * job.taps();
+  const Scratch scratch(context, (vectors * kLanes + size + wide.outputs) * sizeof(real));
+  real *narrow = scratch.as<real>(), *weights = narrow + vectors * kLanes, *bias = weights + size;
   for (int64_t i = 0; i < size; ++i) weights[i] = 0;
   for (int64_t i = 0; i < wide.outputs; ++i) bias[i] = out.bias ? out.bias[i % job.outputs] : 0;
-  for (int64_t input = 0; input < job.inputs; ++input)
-    filters.for_taps(job, 0, input, 0, job.outputs, [&](int64_t r, int64_t c, Vec w) PYDL_LAMBDA {
-      for (int64_t pixel = 0; pixel < pixels; ++pixel)
-        for (int o = 0; o < job.outputs; ++o)
-          weights[((pixel * job.outputs + o) * job.inputs + input) * taps + r * wide.columns.kernel + c +
-                  pixel * job.columns.stride] = w[o];
-    });
+  filters.copy(job, 0, {0, job.inputs}, {0, job.outputs}, {narrow, job.taps() * kLanes, width * kLanes, kLanes});
+  for (int64_t channel = 0; channel < wide.outputs; ++channel) {
+    real* to = weights + channel * job.inputs * taps + channel / job.outputs * job.columns.stride;
+    const real* from = narrow + channel % job.outputs;
+    for (int64_t row = 0; row < job.inputs * height; ++row, to += wide.columns.kernel)
+      for (int64_t c = 0; c < width; ++c, from += kLanes) to[c] = *from;
+  }
   direct.correlate(context, wide, {weights, taps, job.inputs * taps, taps, 0, wide.columns.kernel, 1},
                    {out.data, out.image_stride, out.row_stride, wide.outputs, bias});
   Destination last = out;

@@ -29,6 +29,37 @@ PYDL_INLINE Correlation forward_job(const ConvShape& s, const void* x) {
           s.rows,  s.columns, static_cast<const real*>(x)};
 }
 
+// Some neighbouring channels, lines or tiles.
+struct Span {
+  int64_t first, count;
+};
+
+// Part `part` of `parts` about equal ones.
+PYDL_INLINE Span share_of(int64_t count, int64_t part, int64_t parts) {
+  return {count * part / parts, count * (part + 1) / parts - count * part / parts};
+}
+
+// Output channels in blocks of whole vectors and at most `widest`, as many for each thread if there are enough.
+struct ColumnBlocks {
+  PYDL_INLINE ColumnBlocks(int64_t outputs, int64_t widest, int threads)
+      : outputs(outputs),
+        vectors(ceil_div(outputs, kLanes)),
+        count(lesser(round_up(ceil_div(outputs, widest), threads), vectors)) {}
+
+  PYDL_INLINE Span operator[](int64_t block) const {
+    const Span own = share_of(vectors, block, count);
+    return {own.first * kLanes, lesser(own.count * kLanes, outputs - own.first * kLanes)};
+  }
+
+  int64_t outputs, vectors, count;
+};
+
+// Where the vector of each input channel and tap goes.
+struct FilterLayout {
+  real* data;
+  int64_t input_step, row_step, column_step;
+};
+
 // The weights, as they lie in the user's tensor: each pair of channels has `stored_taps` neighbouring values, of
 // which the correlation's tap (r, c) is number first + r * row_step + c * column_step.
 struct Filters {
@@ -36,23 +67,8 @@ struct Filters {
   int64_t input_stride, output_stride, stored_taps;
   int64_t first, row_step, column_step;
 
-  // Calls use(r, c, weights) for each tap of one input channel, with `lanes` output channels in a vector.
-  template <class Use>
-  PYDL_INLINE void for_taps(const Correlation& job, int64_t group, int64_t input, int64_t output, int64_t lanes,
-                            const Use& use) const {
-    const real* from =
-        data + group * job.inputs * job.outputs * stored_taps + input * input_stride + output * output_stride;
-    Vec square[kLanes];
-    int64_t loaded = -1;
-    for (int64_t r = 0; r < job.rows.kernel; ++r)
-      for (int64_t c = 0; c < job.columns.kernel; ++c) {
-        const int64_t tap = first + r * row_step + c * column_step, start = tap / kLanes * kLanes;
-        if (start != loaded)
-          load_transposed(from + start, output_stride, lanes, lesser(kLanes, stored_taps - start), square);
-        loaded = start;
-        use(r, c, square[tap - start]);
-      }
-  }
+  // Writes whole vectors, with `outputs` in their first lanes and zeros in the rest. There must be taps.
+  void copy(const Correlation& job, int64_t group, Span inputs, Span outputs, FilterLayout to) const;
 };
 
 // Where the result goes. A pixel has groups * outputs neighbouring values.
