@@ -33,7 +33,7 @@ PYDL_INLINE void for_columns(const real* from, int64_t stride, int64_t rows, int
 }
 
 // Up to kQueries neighbouring queries of one head. What it reads or sums is held as [width, kQueries], except by a
-// thin block, as in decoding: that would leave most lanes empty, so it holds [count, width].
+// thin block, as in decoding: that would leave most lanes empty, so it holds [count, width in whole vectors].
 struct Block {
   const AttentionInput& in;
   int64_t batch, head, first, count;
@@ -45,11 +45,13 @@ struct Block {
         head(head_index),
         first(index * kQueries),
         count(lesser(kQueries, in.queries - first)),
-        thin(4 * count <= kLanes && (in.depth | in.value_depth) % kLanes == 0) {}
+        thin(4 * count <= kLanes) {}
 
   real* own(const Heads& array) const { return array.at<real>(batch, head, first); }
   real* from_key(const Heads& array, int64_t key) const { return array.at<real>(batch, head / in.group, key); }
   int64_t normaliser_offset() const { return (batch * in.heads + head) * 2 * in.queries + first; }
+
+  static int64_t pitch(int64_t width) { return round_up(width, kLanes); }
 
   // held = the block's rows of `array` times `scale`
   void read(const Heads& array, int64_t width, real scale, real* held) const {
@@ -57,8 +59,10 @@ struct Block {
     const int64_t stride = array.row_stride;
     if (thin) {
       for (int64_t row = 0; row < count; ++row)
-        for (int64_t i = 0; i < width; i += kLanes)
-          (Vec::load(from + row * stride + i) * Vec(scale)).store(held + row * width + i);
+        for_vectors(width, [=](int64_t i, int64_t n) PYDL_LAMBDA {
+          select(Mask::first(n), Vec::load(from + row * stride + i, n) * Vec(scale), Vec(0))
+              .store(held + row * pitch(width) + i);
+        });
     } else {
       for_columns(from, stride, count, width, [=](int64_t column, int64_t row, int64_t, Vec v) PYDL_LAMBDA {
         (v * Vec(scale)).store(held + column * kQueries + row);
@@ -76,7 +80,8 @@ struct Block {
     };
     if (!thin) return for_columns(held, kQueries, width, count, put);
     for (int64_t row = 0; row < count; ++row)
-      for (int64_t i = 0; i < width; i += kLanes) put(row, i, kLanes, Vec::load(held + row * width + i));
+      for_vectors(width,
+                  [=](int64_t i, int64_t n) PYDL_LAMBDA { put(row, i, n, Vec::load(held + row * pitch(width) + i)); });
   }
 
   // Multiplies what is held for the vector of queries from `lane`.
@@ -84,7 +89,7 @@ struct Block {
     const auto scale = [](real* at, Vec factor) PYDL_LAMBDA { (Vec::load(at) * factor).store(at); };
     if (thin) {
       for (int row = 0; row < count; ++row)
-        for (int64_t i = 0; i < width; i += kLanes) scale(held + row * width + i, Vec(factors[row]));
+        for (int64_t i = 0; i < width; i += kLanes) scale(held + row * pitch(width) + i, Vec(factors[row]));
     } else {
       for (int64_t i = 0; i < width; ++i) scale(held + i * kQueries + lane, factors);
     }
@@ -100,8 +105,9 @@ struct Block {
       Vec dots(0);
       for (int64_t row = rows; row-- > 0;) {
         Vec sum(0);
-        for (int64_t i = 0; i < width; i += kLanes)
-          sum = fma(Vec::load(from + i), Vec::load(held + row * width + i), sum);
+        const real* query = held + row * pitch(width);
+        for_vectors(width, [&](int64_t i, int64_t n)
+                               PYDL_LAMBDA { sum = fma(Vec::load(from + i, n), Vec::load(query + i), sum); });
         dots = select(Mask::first(row + 1), sum_across(sum), dots);
       }
       dots.store(tile + k * kQueries);
@@ -113,21 +119,32 @@ struct Block {
                bool accumulate) const {
     const real* from = from_key(array, key);
     const int64_t stride = array.row_stride;
-    if (thin)
-      multiply(
-          {count, width, keys, tile, {1}, kQueries, {from, stride, kTileColumns}, held, {width}, nullptr, accumulate});
-    else
-      multiply({width,
-                round_up(count, kLanes),
+    if (!thin) {
+      Product p{width, round_up(count, kLanes), keys, from, {1}, stride, block_panels(tile), held, {kQueries}};
+      p.accumulate = accumulate;
+      return multiply(p);
+    }
+    // The microkernel reads whole vectors, so it leaves a partial one at the end of each row.
+    const int64_t whole = width / kLanes * kLanes, n = width - whole;
+    if (whole)
+      multiply({count,
+                whole,
                 keys,
-                from,
+                tile,
                 {1},
-                stride,
-                block_panels(tile),
+                kQueries,
+                {from, stride, kTileColumns},
                 held,
-                {kQueries},
+                {pitch(width)},
                 nullptr,
                 accumulate});
+    for (int64_t row = 0; n && row < count; ++row) {
+      real* to = held + row * pitch(width) + whole;
+      Vec sum = accumulate ? Vec::load(to) : Vec(0);
+      for (int64_t k = 0; k < keys; ++k)
+        sum = fma(Vec(tile[k * kQueries + row]), Vec::load(from + k * stride + whole, n), sum);
+      sum.store(to);
+    }
   }
 
   // array [keys from `key`, width] += tile * rows [count, width]

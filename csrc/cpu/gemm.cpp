@@ -3,6 +3,7 @@
 #include "kernels/gemm.h"
 
 #include "cpu/microkernel.h"
+#include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
@@ -12,6 +13,7 @@ constexpr int kSweepDepth = 8;
 constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
 constexpr int64_t kFewRows = 4;                // up to here, dot products beat transposing B
 constexpr int64_t kPackingRows = 12;           // packing B takes as long as multiplying it by so many rows
+constexpr int64_t kSmallSide = 32;
 constexpr Nanoseconds kLongestTask = 1e8;
 
 struct View {
@@ -79,6 +81,40 @@ void multiply_by_dots(const Gemm& g, bool few_rows) {
             out = sums[i][j] + (bias ? bias[column] : 0) + (g.accumulate ? out : 0);
           }
       }
+    }
+  });
+}
+
+// Whether `depth` rows of a row-major B can be read to the ends of their last vectors. That reaches into the rows
+// after them, and only B's very last ones have none.
+PYDL_INLINE bool can_read_past(const Gemm& g, View b, int64_t depth, int64_t columns) {
+  return b.from(depth - 1, round_up(columns, kLanes)).data <= view_of(g.b, g.batch - 1).from(g.k - 1, g.n).data;
+}
+
+// Matrices so small that planning would take longer than multiplying.
+void multiply_small(const Gemm& g) {
+  const Nanoseconds cost = cost_of(g) + 10.0 * static_cast<double>(g.batch);
+  parallel_ranges(g.batch, 1, cost, [&](int64_t begin, int64_t end) {
+    Vec packed[kSmallSide * round_up(kSmallSide, kTileColumns) / kLanes];
+    Product p{g.m, g.n, g.k, nullptr, {g.a.row_stride}, g.a.column_stride};
+    p.c_rows = {g.n}, p.bias = static_cast<const real*>(g.bias), p.accumulate = g.accumulate;
+    const bool dots = g.n == 1 && g.a.column_stride == 1 && g.b.row_stride == 1;
+    for (int64_t batch = begin; batch < end; ++batch) {
+      const View b = view_of(g.b, batch);
+      p.a = view_of(g.a, batch).data, p.c = static_cast<real*>(g.c) + batch * g.m * g.n;
+      for (int64_t row = 0; dots && row < p.rows; ++row) {
+        const real* a = p.a + p.a_rows[row];
+        Vec sum(0);
+        for_vectors(p.depth, [&](int64_t k, int64_t lanes) PYDL_LAMBDA {
+          sum = fma(Vec::load(a + k, lanes), Vec::load(b.data + k, lanes), sum);
+        });
+        p.c[row] = reduce_sum(sum) + (p.bias ? *p.bias : 0) + (p.accumulate ? p.c[row] : 0);
+      }
+      if (dots) continue;
+      p.b = b.column_stride == 1 && can_read_past(g, b, g.k, g.n)
+                ? Panels{b.data, b.row_stride, kTileColumns}
+                : pack({g.k, g.n}, b.data, b.row_stride, b.column_stride, reinterpret_cast<real*>(packed));
+      multiply(p);
     }
   });
 }
@@ -163,16 +199,17 @@ void sweep(const Product& p, View a, View b) {
   });
 }
 
-void multiply_block(const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
+void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
   const int64_t columns = p.columns;
-  // Of a B that is read where it lies, only a last panel with a partial vector is packed.
-  const int64_t in_place = !plan.direct ? 0 : columns % kLanes == 0 ? columns : columns / kTileColumns * kTileColumns;
   for (int64_t first = 0; first < k; first += plan.depth, p.bias = nullptr, p.accumulate = true) {
     p.depth = lesser(plan.depth, k - first);
     if (plan.direct && p.rows <= 2 && p.depth == kSweepDepth && first > 0) {
       (p.rows == 1 ? sweep<1> : sweep<2>)(p, a.from(0, first), b.from(first, 0));
       continue;
     }
+    // Of a B that is read where it lies, at most a last panel with a partial vector is packed.
+    const bool whole = can_read_past(g, b.from(first, 0), p.depth, columns);
+    const int64_t in_place = !plan.direct ? 0 : whole ? columns : columns / kTileColumns * kTileColumns;
     Product part = p;
     if ((part.columns = in_place)) {
       part.b = {b.from(first, 0).data, b.row_stride, kTileColumns};
@@ -192,6 +229,7 @@ void multiply_block(const Plan& plan, Product p, View a, View b, int64_t k, real
 template <>
 void Backend::run(const Context& context, const Gemm& g) {
   const FlushDenormals flush;
+  if (greater(g.m, greater(g.n, g.k)) <= kSmallSide) return multiply_small(g);
   if (g.a.column_stride == 1 && g.b.row_stride == 1 && lesser(g.m, g.n) <= kFewRows && g.k >= 2 * kLanes)
     return multiply_by_dots(g, g.m <= g.n);
   // A column of C is also a row, which fills the vectors.
@@ -222,7 +260,7 @@ void Backend::run(const Context& context, const Gemm& g) {
     const Matrix& larger = g.a.batch_stride > g.b.batch_stride ? g.a : g.b;
     if (per_matrix == 1 && batch + 1 < g.batch && larger.batch_stride <= cache_budget() / 2)
       p.upcoming = view_of(larger, batch + 1).data, p.upcoming_size = larger.batch_stride;
-    multiply_block(plan, p, view_of(g.a, batch).from(row, first), view_of(g.b, batch).from(first, column),
+    multiply_block(g, plan, p, view_of(g.a, batch).from(row, first), view_of(g.b, batch).from(first, column),
                    g.k * (slice + 1) / plan.depth_blocks - first, scratch.as<real>() + worker * plan.scratch_size);
   });
   for (int64_t slice = 1; slice < plan.depth_blocks; ++slice)
