@@ -51,7 +51,7 @@ class ColumnSums {
 template <int kCount>
 class Lines {
  public:
-  Lines(const Context& context, int64_t rows, int64_t columns)
+  Lines(const Context& context, int64_t rows, int64_t columns, int64_t)
       : context_(context),
         columns_(columns),
         elements_(rows * columns),
@@ -118,6 +118,70 @@ class Lines {
   Scratch numbers_;
 };
 
+// The same for an array [rows / plane, columns, plane].
+template <int kCount>
+class Planes {
+ public:
+  Planes(const Context& context, int64_t rows, int64_t columns, int64_t plane)
+      : context_(context),
+        columns_(columns),
+        plane_(plane),
+        count_(rows / plane * columns),
+        cost_(cost_of(count_ * (plane + 4 * kLanes))),
+        numbers_(context, columns * kCount * sizeof(real)) {
+    __builtin_memset(numbers_.as<real>(), 0, columns * kCount * sizeof(real));
+  }
+
+  void set(int which, int64_t column, double value) {
+    numbers_.as<real>()[column * kCount + which] = static_cast<real>(value);
+  }
+
+  template <class Term, class Use>
+  void sum(const Term& terms, const Use& use) const {
+    const Scratch scratch(context_, 2 * count_ * sizeof(real));
+    real* sums = scratch.as<real>();
+    for_planes([sums, terms](int64_t index, int64_t size, const Vec* numbers) PYDL_LAMBDA {
+#pragma GCC unroll 2
+      for (int k = 0; k < 2; ++k)
+        sums[2 * index + k] = fold_row<Sum>(
+            size, [&](int64_t i, int64_t n) PYDL_LAMBDA { return terms(index * size + i, n, numbers).of[k]; })[0];
+    });
+    for (int64_t column = 0; column < columns_; ++column) {
+      double first = 0, second = 0;
+      for (int64_t at = column; at < count_; at += columns_) first += sums[2 * at], second += sums[2 * at + 1];
+      use(column, first, second);
+    }
+  }
+
+  template <class Value>
+  void map(real* out, const Value& value) const {
+    for_planes([out, value](int64_t index, int64_t size, const Vec* numbers) PYDL_LAMBDA {
+      for_vectors(size, [&](int64_t i, int64_t n)
+                            PYDL_LAMBDA { value(index * size + i, n, numbers).store(out + index * size + i, n); });
+    });
+  }
+
+ private:
+  template <class Body>
+  void for_planes(const Body& body) const {
+    parallel_ranges(count_, 1, cost_, [&](int64_t begin, int64_t end) {
+      const Body own = body;
+      const int64_t size = plane_, columns = columns_;
+      for (int64_t index = begin, column = begin % columns; index < end; ++index) {
+        Vec numbers[kCount];
+        for (int k = 0; k < kCount; ++k) numbers[k] = Vec(numbers_.as<real>()[column * kCount + k]);
+        own(index, size, numbers);
+        if (++column == columns) column = 0;
+      }
+    });
+  }
+
+  const Context& context_;
+  int64_t columns_, plane_, count_;
+  Nanoseconds cost_;
+  Scratch numbers_;
+};
+
 // The numbers that batch normalisation keeps for a column.
 enum { kMean, kScale, kBias, kSlope, kOffset };
 
@@ -126,8 +190,8 @@ PYDL_INLINE Vec normalised(Vec x, const Vec* numbers) {
   return fma(x - numbers[kMean], numbers[kScale], numbers[kBias]);
 }
 
-template <int kCount, class Contract>
-void set_affine(Lines<kCount>& lines, const Contract& norm) {
+template <class Array, class Contract>
+void set_affine(Array& lines, const Contract& norm) {
   for (int64_t c = 0; c < norm.columns; ++c) {
     lines.set(kMean, c, reals(norm.mean)[c]);
     lines.set(kScale, c, reals(norm.rstd)[c] * (norm.weight ? reals(norm.weight)[c] : 1));
@@ -136,18 +200,19 @@ void set_affine(Lines<kCount>& lines, const Contract& norm) {
 }
 
 // The sums are taken about the mean of a few rows, which is close enough to the true one that they do not cancel.
-void batch_statistics(Lines<3>& lines, const BatchNorm& norm) {
+template <class Array>
+void batch_statistics(Array& lines, const BatchNorm& norm) {
   const real* x = reals(norm.x);
   real* mean = reals(norm.mean);
-  const int64_t samples = lesser(norm.rows, 16), gap = norm.rows / samples;
-  for_vectors(norm.columns, [&](int64_t c, int64_t n) PYDL_LAMBDA {
-    const Vec first = Vec::load(x + c, n);
-    Vec sum(0);
+  const int64_t samples = lesser(norm.rows, 16), gap = norm.rows / samples, plane = norm.plane;
+  const real share = 1 / static_cast<real>(samples);
+  for (int64_t c = 0; c < norm.columns; ++c) mean[c] = x[c * plane];
+  for (int64_t s = 1; s < samples; ++s) {
     // Uneven steps keep the samples off any one position of the images, such as a corner.
-    for (int64_t s = 1; s < samples; ++s)
-      sum += Vec::load(x + (s * gap + s * gap / samples) * norm.columns + c, n) - first;
-    (first + sum / Vec(samples)).store(mean + c, n);
-  });
+    const int64_t row = s * gap + s * gap / samples;
+    const real* sample = x + row / plane * norm.columns * plane + row % plane;
+    for (int64_t c = 0; c < norm.columns; ++c) mean[c] += (sample[c * plane] - x[c * plane]) * share;
+  }
   for (int64_t c = 0; c < norm.columns; ++c) lines.set(kMean, c, mean[c]);
 
   const auto rows = static_cast<double>(norm.rows);
@@ -169,14 +234,31 @@ void batch_statistics(Lines<3>& lines, const BatchNorm& norm) {
       });
 }
 
-template <bool kRelu>
+template <template <int> class Array>
+void batch_norm_forward(const Context& context, const BatchNorm& norm) {
+  Array<3> lines(context, norm.rows, norm.columns, norm.plane);
+  if (norm.training) {
+    batch_statistics(lines, norm);
+  } else {
+    for (int64_t c = 0; c < norm.columns; ++c) {
+      reals(norm.mean)[c] = reals(norm.running_mean)[c];
+      reals(norm.rstd)[c] = static_cast<real>(1 / __builtin_sqrt(reals(norm.running_var)[c] + norm.eps));
+    }
+  }
+  set_affine(lines, norm);
+  const Vec lowest(norm.relu ? 0 : -kInfinity);
+  lines.map(reals(norm.y), [x = reals(norm.x), lowest](int64_t at, int64_t n, const Vec* numbers)
+                               PYDL_LAMBDA { return max(lowest, normalised(Vec::load(x + at, n), numbers)); });
+}
+
+template <template <int> class Array, bool kRelu>
 void batch_norm_backward(const Context& context, const BatchNormBackward& norm) {
   const real *x = reals(norm.x), *dy = reals(norm.dy);
   const auto gradient = [x, dy](int64_t at, int64_t n, const Vec* numbers) PYDL_LAMBDA {
     const Vec g = Vec::load(dy + at, n);
     return kRelu ? select(normalised(Vec::load(x + at, n), numbers) <= Vec(0), Vec(0), g) : g;
   };
-  Lines<5> lines(context, norm.rows, norm.columns);
+  Array<5> lines(context, norm.rows, norm.columns, norm.plane);
   set_affine(lines, norm);
   const double share = 1 / static_cast<double>(norm.rows);
   lines.sum(
@@ -225,25 +307,15 @@ void layer_norm_input_gradient(const LayerNormBackward& norm, int64_t begin, int
 template <>
 void Backend::run(const Context& context, const BatchNorm& norm) {
   const FlushDenormals flush;
-  Lines<3> lines(context, norm.rows, norm.columns);
-  if (norm.training) {
-    batch_statistics(lines, norm);
-  } else {
-    for (int64_t c = 0; c < norm.columns; ++c) {
-      reals(norm.mean)[c] = reals(norm.running_mean)[c];
-      reals(norm.rstd)[c] = static_cast<real>(1 / __builtin_sqrt(reals(norm.running_var)[c] + norm.eps));
-    }
-  }
-  set_affine(lines, norm);
-  const Vec lowest(norm.relu ? 0 : -kInfinity);
-  lines.map(reals(norm.y), [x = reals(norm.x), lowest](int64_t at, int64_t n, const Vec* numbers)
-                               PYDL_LAMBDA { return max(lowest, normalised(Vec::load(x + at, n), numbers)); });
+  (norm.plane > 1 ? batch_norm_forward<Planes> : batch_norm_forward<Lines>)(context, norm);
 }
 
 template <>
 void Backend::run(const Context& context, const BatchNormBackward& norm) {
   const FlushDenormals flush;
-  norm.relu ? batch_norm_backward<true>(context, norm) : batch_norm_backward<false>(context, norm);
+  if (norm.plane > 1)
+    return (norm.relu ? batch_norm_backward<Planes, true> : batch_norm_backward<Planes, false>)(context, norm);
+  (norm.relu ? batch_norm_backward<Lines, true> : batch_norm_backward<Lines, false>)(context, norm);
 }
 
 template <>
@@ -265,6 +337,7 @@ void Backend::run(const Context&, const LayerNorm& norm) {
       reals(norm.mean)[row] = mean[0];
       reals(norm.rstd)[row] = rstd[0];
       for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        __builtin_prefetch(x + columns + i), __builtin_prefetch(y + columns + i, 1);
         Vec value = centred(i, n) * rstd;
         if (weight) value *= Vec::load(weight + i, n);
         if (bias) value += Vec::load(bias + i, n);

@@ -174,6 +174,10 @@ void max_pool_planes(const MaxPool& pool, const Runs& rows, const Runs& columns)
         whole(2, 2);
       else if (kernel == 3 && vertical.count == 3)
         whole(3, 3);
+      else if (kernel == 2 && vertical.count == 1)
+        whole(1, 2);
+      else if (kernel == 3 && vertical.count == 1)
+        whole(1, 3);
       else
         whole(vertical.count, kernel);
       for (int64_t column = last; column < outputs; ++column) windows(column, 1, vertical.count, runs[column].count);

@@ -4,6 +4,7 @@
 
 #include "cpu/first_fault.h"
 #include "cpu/fold.h"
+#include "cpu/softmax_inner.h"
 #include "cpu/walk.h"
 #include "kernels/reduce.h"
 
@@ -106,6 +107,7 @@ struct Shares {
 
 template <>
 void Backend::run(const Context&, const Softmax& softmax) {
+  if (softmax.inner > 1) return run_inner(softmax);
   parallel_rows(softmax.rows, softmax.columns, [&](int64_t begin, int64_t end) {
     if (softmax.columns <= kLanes) return softmax_short_rows(softmax, begin, end);
     softmax.log ? softmax_rows<true>(softmax, begin, end) : softmax_rows<false>(softmax, begin, end);
@@ -114,6 +116,7 @@ void Backend::run(const Context&, const Softmax& softmax) {
 
 template <>
 void Backend::run(const Context&, const SoftmaxBackward& softmax) {
+  if (softmax.inner > 1) return run_inner(softmax);
   parallel_rows(softmax.rows, softmax.columns, [&](int64_t begin, int64_t end) {
     const int64_t columns = softmax.columns;
     for (int64_t at = begin * columns; at < end * columns; at += columns) {

@@ -11,7 +11,7 @@ namespace pydl {
 // Normalises each column: the rows are the pixels of a channels-last batch.
 // In training, mean and rstd come from x, and the running figures (both or neither null) move by `momentum`
 // towards the mean and the unbiased variance. Otherwise they come from the running figures.
-// A GPU also takes row-major images, [rows / plane, columns, plane]. On the CPU, `plane` is 1.
+// With `plane` above 1, the images are row-major instead: [rows / plane, columns, plane].
 struct BatchNorm {
   int64_t rows, columns, plane;
   bool training;

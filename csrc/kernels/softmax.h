@@ -7,11 +7,13 @@
 namespace pydl {
 
 // y = softmax(x), or its logarithm. A row that holds NaN or +inf, or only -inf, gives NaN.
+// The CPU also takes arrays [rows, columns, inner], and still normalises along the columns.
 struct Softmax {
   bool log;
   int64_t rows, columns;
   const void* x;
   void* y;
+  int64_t inner = 1;
 };
 
 // dx = y * (dy - sum(dy * y)), or for the logarithm dy - exp(y) * sum(dy).
@@ -20,6 +22,7 @@ struct SoftmaxBackward {
   int64_t rows, columns;
   const void *y, *dy;
   void* dx;
+  int64_t inner = 1;
 };
 
 // With w the class weights (1 if null), s the smoothing and t the row's target, a row's loss is

@@ -15,11 +15,13 @@ Tensor parameter_gradient(const Dims& sizes, const Tensor& x) {
 }
 
 // How the batch-norm kernels read a tensor: a matrix as it is, and an image channels-last, unless it lies in
-// row-major order on a GPU.
+// row-major order. On the CPU, very small planes are quicker to rearrange than to sum one by one.
 struct BatchOrder {
   explicit BatchOrder(const Tensor& x)
-      : plane(x.dim() == 4 && !x.device().is_cpu() && !is_channels_last(physical(x)) ? x.size(2) * x.size(3) : 1),
-        row_major(x.dim() == 2 || plane > 1) {}
+      : plane(x.dim() == 4 && !is_channels_last(physical(x)) ? x.size(2) * x.size(3) : 1) {
+    if (x.device().is_cpu() && plane < 48) plane = 1;
+    row_major = x.dim() == 2 || plane > 1;
+  }
 
   Tensor read(const Tensor& x) const { return row_major ? as_contiguous(x) : as_channels_last(x); }
   Tensor empty_like(const Tensor& x) const {

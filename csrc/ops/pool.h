@@ -1,4 +1,4 @@
-// Pooling over the last two axes of (N, C, H, W) or (C, H, W).
+// Pooling over the last two axes of (N, C, H, W) or (C, H, W), or with `axes` 1 over the last of (N, C, L) or (C, L).
 #pragma once
 
 #include "ops/reduce.h"
@@ -6,6 +6,7 @@
 namespace pydl {
 
 struct PoolOptions {
+  int axes;
   Dims kernel, stride, padding, dilation;  // no stride means the kernel's size
   bool ceil_mode;
 };
@@ -14,9 +15,9 @@ struct PoolOptions {
 Indexed max_pool(const Tensor& x, const PoolOptions& options, bool with_indices);
 Tensor avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding, std::optional<int64_t> divisor);
 
-// A size that is not given stays as it is.
-using PoolSize = std::pair<std::optional<int64_t>, std::optional<int64_t>>;
-Indexed adaptive_max_pool(const Tensor& x, const PoolSize& size, bool with_indices);
-Tensor adaptive_avg_pool(const Tensor& x, const PoolSize& size);
+// One size for all axes, or one for each. A size that is not given stays as it is.
+using PoolSize = std::vector<std::optional<int64_t>>;
+Indexed adaptive_max_pool(const Tensor& x, int axes, const PoolSize& size, bool with_indices);
+Tensor adaptive_avg_pool(const Tensor& x, int axes, const PoolSize& size);
 
 }  // namespace pydl

@@ -14,12 +14,14 @@
 namespace pydl {
 namespace {
 
-Tensor softmax_gradient(const char* op, const Tensor& y, const Tensor& dy, bool log) {
+int64_t elements_after(const Tensor& x, int axis) { return x.sizes().slice(axis + 1, x.dim()).product(); }
+
+Tensor softmax_gradient(const char* op, const Tensor& y, const Tensor& dy, int axis, bool log) {
   if (grad_enabled() || y.numel() == 0)
-    return log ? dy - exp(y) * sum(dy, Dims{-1}, true) : y * (dy - sum(dy * y, Dims{-1}, true));
+    return log ? dy - exp(y) * sum(dy, Dims{axis}, true) : y * (dy - sum(dy * y, Dims{axis}, true));
   const Tensor rows = as_contiguous(dy), dx = Tensor::empty(y.sizes(), y.dtype(), y.device());
-  const int64_t columns = y.size(-1);
-  launch(op, y, SoftmaxBackward{log, y.numel() / columns, columns, y.data(), rows.data(), dx.data()});
+  const int64_t columns = y.size(axis), inner = elements_after(y, axis);
+  launch(op, y, SoftmaxBackward{log, y.numel() / columns / inner, columns, y.data(), rows.data(), dx.data(), inner});
   return dx;
 }
 
@@ -95,11 +97,14 @@ Tensor softmax(const Tensor& x, int64_t axis, bool log) {
   check_real_operands(op, x);
   const int d = wrap_axis(op, axis, x.dim());
   if (x.dim() == 0) return reshape(softmax(unsqueeze(x, 0), 0, log), {});
-  if (d != x.dim() - 1) return contiguous(transpose(softmax(transpose(x, d, -1), -1, log), d, -1));
+  const int64_t columns = x.size(d), inner = elements_after(x, d);
+  // Two or three values would leave the CPU's vectors nearly empty.
+  if (inner > 1 && (!x.device().is_cpu() || (inner < 4 && columns > 16)))
+    return contiguous(transpose(softmax(transpose(x, d, -1), -1, log), d, -1));
   const Tensor rows = as_contiguous(x), out = Tensor::empty(x.sizes(), x.dtype(), x.device());
-  if (x.numel()) launch(op, x, Softmax{log, x.numel() / x.size(-1), x.size(-1), rows.data(), out.data()});
+  if (x.numel()) launch(op, x, Softmax{log, x.numel() / columns / inner, columns, rows.data(), out.data(), inner});
   return record(op, out, {x}, {out},
-                [op, log](Backward& b) { b.give(0, softmax_gradient(op, b.saved(0), b.grad, log)); });
+                [op, d, log](Backward& b) { b.give(0, softmax_gradient(op, b.saved(0), b.grad, d, log)); });
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& class_weight, int64_t ignore_index,

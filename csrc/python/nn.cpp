@@ -51,41 +51,40 @@ py::object pooled(const Indexed& out) {
   return out.indices ? py::object(py::make_tuple(out.values, out.indices)) : wrap(out.values);
 }
 
-using OutputSize = std::variant<int64_t, std::vector<std::optional<int64_t>>>;
+using OutputSize = std::variant<int64_t, PoolSize>;
 
 PoolSize pool_size(const OutputSize& size) {
-  if (const int64_t* side = std::get_if<int64_t>(&size)) return {*side, *side};
-  const auto& sides = std::get<1>(size);
-  PYDL_CHECK(Value, sides.size() == 2, "output_size must be one number or two, got ", sides.size());
-  return {sides[0], sides[1]};
+  const int64_t* side = std::get_if<int64_t>(&size);
+  return side ? PoolSize{*side} : std::get<PoolSize>(size);
 }
 
-void bind_pools(py::module_& nn) {
+void bind_pools(py::module_& nn, int axes) {
   using Stride = const std::optional<Dims>&;
   function(
-      nn, "max_pool2d",
-      [](In x, Sizes kernel, Stride stride, Sizes padding, Sizes dilation, bool ceil_mode, bool with_indices) {
-        return pooled(max_pool(x, {kernel, stride.value_or(Dims{}), padding, dilation, ceil_mode}, with_indices));
+      nn, axes == 1 ? "max_pool1d" : "max_pool2d",
+      [axes](In x, Sizes kernel, Stride stride, Sizes padding, Sizes dilation, bool ceil_mode, bool with_indices) {
+        return pooled(max_pool(x, {axes, kernel, stride.value_or(Dims{}), padding, dilation, ceil_mode}, with_indices));
       },
       "input"_a, "kernel_size"_a, "stride"_a = py::none(), "padding"_a = 0, "dilation"_a = 1, "ceil_mode"_a = false,
       "return_indices"_a = false);
   function(
-      nn, "avg_pool2d",
-      [](In x, Sizes kernel, Stride stride, Sizes padding, bool ceil_mode, bool count_padding,
-         std::optional<int64_t> divisor) {
-        return avg_pool(x, {kernel, stride.value_or(Dims{}), padding, {1}, ceil_mode}, count_padding, divisor);
+      nn, axes == 1 ? "avg_pool1d" : "avg_pool2d",
+      [axes](In x, Sizes kernel, Stride stride, Sizes padding, bool ceil_mode, bool count_padding,
+             std::optional<int64_t> divisor) {
+        return avg_pool(x, {axes, kernel, stride.value_or(Dims{}), padding, {1}, ceil_mode}, count_padding, divisor);
       },
       "input"_a, "kernel_size"_a, "stride"_a = py::none(), "padding"_a = 0, "ceil_mode"_a = false,
       "count_include_pad"_a = true, "divisor_override"_a = py::none());
   function(
-      nn, "adaptive_max_pool2d",
-      [](In x, const OutputSize& size, bool with_indices) {
-        return pooled(adaptive_max_pool(x, pool_size(size), with_indices));
+      nn, axes == 1 ? "adaptive_max_pool1d" : "adaptive_max_pool2d",
+      [axes](In x, const OutputSize& size, bool with_indices) {
+        return pooled(adaptive_max_pool(x, axes, pool_size(size), with_indices));
       },
       "input"_a, "output_size"_a, "return_indices"_a = false);
   function(
-      nn, "adaptive_avg_pool2d", [](In x, const OutputSize& size) { return adaptive_avg_pool(x, pool_size(size)); },
-      "input"_a, "output_size"_a);
+      nn, axes == 1 ? "adaptive_avg_pool1d" : "adaptive_avg_pool2d",
+      [axes](In x, const OutputSize& size) { return adaptive_avg_pool(x, axes, pool_size(size)); }, "input"_a,
+      "output_size"_a);
 }
 
 void bind_norms(py::module_& nn) {
@@ -156,7 +155,8 @@ void bind_nn(py::module_& module) {
       "bias"_a = py::none());
   bind_conv(nn, 1);
   bind_conv(nn, 2);
-  bind_pools(nn);
+  bind_pools(nn, 1);
+  bind_pools(nn, 2);
   bind_norms(nn);
   bind_activations(nn);
   function(nn, "embedding", embedding, "input"_a, "weight"_a, "padding_idx"_a = py::none());

@@ -29,6 +29,9 @@ def check(op, *shapes, tolerance):
 
 
 PRODUCTS = {
+    "small": (7, 21, 5),
+    "small, one column": (9, 1, 27),
+    "one row, narrow": (1, 21, 1300),
     "one row, large": (1, 2501, 1103),
     "two rows": (2, 700, 301),
     "few rows": (11, 515, 130),
@@ -57,6 +60,15 @@ CONVOLUTIONS = {
     "winograd": (5, 37, 70, 19, 22, 3, 1, 1, 1, 1),
     "winograd, unpadded": (3, 32, 32, 18, 18, 3, 1, 0, 1, 1),
     "winograd, several blocks of channels": (4, 140, 150, 9, 11, 3, 1, 2, 1, 1),
+    "winograd, 2x2": (3, 70, 64, 20, 23, 2, 1, 1, 1, 1),
+    "winograd, 4x4": (3, 40, 50, 17, 19, 4, 1, 2, 1, 1),
+    "winograd, 5x5": (3, 64, 48, 14, 15, 5, 1, 2, 1, 1),
+    "winograd, sharing the filters out": (1, 150, 210, 9, 14, 3, 1, 1, 1, 1),
+    "folded to 2x2": (6, 32, 130, 30, 30, 4, 2, 1, 1, 1),
+    "folded to 4x4": (2, 3, 64, 96, 90, 7, 2, 3, 1, 1),
+    "direct, sharing the filters out": (1, 100, 150, 13, 11, 3, 2, 1, 1, 1),
+    "pointwise and strided": (1, 90, 130, 13, 11, 1, 2, 0, 1, 1),
+    "depthwise, long and dilated": (2, 150, 150, 6, 45, 5, 1, 5, 2, 150),
     "folded": (2, 3, 64, 131, 126, 11, 4, 5, 1, 1),
     "folded, with pixels that no window covers": (2, 8, 70, 62, 64, 5, 2, 0, 1, 1),
     "widened": (7, 6, 3, 14, 15, 5, 1, 2, 1, 1),
@@ -64,6 +76,9 @@ CONVOLUTIONS = {
     "direct, deep": (2, 130, 140, 9, 9, 4, 1, 1, 1, 1),
     "direct, with a stride beyond the kernel": (3, 20, 30, 17, 17, 2, 3, 0, 1, 1),
     "dilated groups": (3, 18, 27, 15, 16, 3, 2, 2, 2, 3),
+    "many small groups": (2, 111, 148, 9, 10, 3, 1, 1, 1, 37),
+    "unpadded groups": (3, 72, 24, 9, 7, 1, 1, 0, 1, 8),
+    "wide groups": (2, 80, 300, 7, 8, 3, 1, 1, 1, 2),
     "depthwise": (3, 35, 35, 17, 13, 3, 2, 1, 1, 35),
     "pointwise, by planes": (3, 40, 24, 12, 11, 1, 1, 0, 1, 1),
     "pointwise, by pixels": (9, 40, 24, 3, 4, 1, 1, 0, 1, 1),
@@ -80,6 +95,49 @@ def test_convolution(name, threads):
         (outputs,),
         tolerance=1e-5,
     )
+
+
+def test_winograd_with_a_kernel_that_is_not_square(threads):
+    check(
+        lambda lib, x, weight: lib.nn.functional.conv2d(x, weight, None, 1, (2, 1)),
+        (3, 64, 15, 17),
+        (70, 64, 4, 3),
+        tolerance=1e-5,
+    )
+
+
+@pytest.mark.parametrize("shape", [(5, 7, 9, 11), (1, 3, 70, 61), (6, 20, 53)])
+@pytest.mark.parametrize("training", [True, False])
+def test_batch_norm_of_row_major_images(shape, training, threads):
+    def normalize(lib, x, weight, bias):
+        mean, variance = (lib.full((shape[1],), value, dtype=x.dtype) for value in (0.3, 1.7))
+        return lib.nn.functional.batch_norm(x + 5, mean, variance, weight, bias, training)
+
+    check(normalize, shape, shape[1:2], shape[1:2], tolerance=2e-6)
+
+
+@pytest.mark.parametrize("shape", [(2, 57, 906), (3, 300, 5), (1, 3, 2), (40, 17, 2)])
+@pytest.mark.parametrize("op", ["softmax", "log_softmax"])
+def test_softmax_of_an_inner_axis(shape, op, threads):
+    check(lambda lib, x: getattr(lib, op)(3 * x, 1), shape, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("queries, depth", [(1, 56), (3, 7), (2, 32)])
+def test_attention_of_few_queries(queries, depth, threads):
+    keys = (2, 3, 130, depth)
+    check(
+        lambda lib, *inputs: lib.nn.functional.scaled_dot_product_attention(*inputs),
+        (2, 3, queries, depth),
+        keys,
+        keys,
+        tolerance=2e-6,
+    )
+
+
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("op", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
+def test_pooling_of_few_planes(op, size, threads):
+    check(lambda lib, x: getattr(lib.nn.functional, op)(x, size), (9, 2, 23, 17), tolerance=1e-6)
 
 
 def test_folded_transposed_convolution(threads):

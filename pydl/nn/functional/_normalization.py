@@ -15,9 +15,14 @@ def _normalize_groups(
 ) -> Tensor:
     size = math.prod(input.shape[1:]) // groups
     output = layer_norm(input.reshape(len(input), groups, size), (size,), None, None, eps).reshape(input.shape)
-    if weight is not None:
-        output = output * _checks.per_channel(op, "weight", weight, input)
-    return output if bias is None else output + _checks.per_channel(op, "bias", bias, input)
+    if weight is None and bias is None:
+        return output
+    for name, vector in (("weight", weight), ("bias", bias)):
+        if vector is not None:
+            _checks.per_channel(op, name, vector, input)
+    # With a mean of 0 and a variance of 1, this scales and shifts each channel in one pass, as does its gradient.
+    zeros = input.new_zeros(input.shape[1])
+    return batch_norm(output, zeros, zeros, weight, bias, False, 0.0, 1.0)
 
 
 def group_norm(

@@ -1,25 +1,15 @@
-"""Pooling of sequences, as images one pixel high, and the inverse of max pooling."""
+"""Pooling of sequences, and the inverse of max pooling."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
-from pydl._C.nn import adaptive_avg_pool2d, adaptive_max_pool2d, avg_pool2d, max_pool2d
+from pydl._C.nn import adaptive_avg_pool1d, adaptive_max_pool1d, avg_pool1d, max_pool1d
 from pydl.nn import _checks
 from pydl.nn._checks import Ints
 
 __all__ = ["adaptive_avg_pool1d", "adaptive_max_pool1d", "avg_pool1d", "max_pool1d", "max_unpool1d", "max_unpool2d"]
-
-
-def _as_image(op: str, input: Tensor) -> Tensor:
-    _checks.axis_count(op, input, 2, 3)
-    return input.unsqueeze(-2)
-
-
-def _as_sequence(result: Any) -> Any:
-    return result.squeeze(-2) if isinstance(result, Tensor) else tuple(part.squeeze(-2) for part in result)
 
 
 def _window(op: str, axes: int, kernel_size: Ints, stride: Ints | None, padding: Ints) -> list[tuple[int, ...]]:
@@ -29,46 +19,6 @@ def _window(op: str, axes: int, kernel_size: Ints, stride: Ints | None, padding:
         (least,) * (2 - axes) + _checks.per_axis(op, name, value, axes, least)
         for name, value, least in (("kernel_size", kernel_size, 1), ("stride", stride, 1), ("padding", padding, 0))
     ]
-
-
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The largest value of each window of (N, C, L) or (C, L), and with `return_indices` also where it was."""
-    size, step, border = _window("max_pool1d", 1, kernel_size, stride, padding)
-    gaps = (1, *_checks.per_axis("max_pool1d", "dilation", dilation, 1, 1))
-    return _as_sequence(max_pool2d(_as_image("max_pool1d", input), size, step, border, gaps, ceil_mode, return_indices))
-
-
-def avg_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    """The mean of each window of (N, C, L) or (C, L)."""
-    size, step, border = _window("avg_pool1d", 1, kernel_size, stride, padding)
-    return _as_sequence(avg_pool2d(_as_image("avg_pool1d", input), size, step, border, ceil_mode, count_include_pad))
-
-
-def adaptive_avg_pool1d(input: Tensor, output_size: Ints) -> Tensor:
-    """Averages (N, C, L) or (C, L) to length `output_size`."""
-    size = (1, *_checks.per_axis("adaptive_avg_pool1d", "output_size", output_size, 1, 0))
-    return _as_sequence(adaptive_avg_pool2d(_as_image("adaptive_avg_pool1d", input), size))
-
-
-def adaptive_max_pool1d(input: Tensor, output_size: Ints, return_indices: bool = False) -> Any:
-    """Max-pools (N, C, L) or (C, L) to length `output_size`."""
-    size = (1, *_checks.per_axis("adaptive_max_pool1d", "output_size", output_size, 1, 0))
-    return _as_sequence(adaptive_max_pool2d(_as_image("adaptive_max_pool1d", input), size, return_indices))
 
 
 def max_unpool1d(
