@@ -15,7 +15,7 @@ if getattr(importlib.util.find_spec("pydl._C"), "origin", None) is None:
         "outside this checkout, whose pydl/ folder hides it. To work on the checkout, run `pip install -e .` in it."
     )
 
-from pydl import _C
+from pydl import _C, _launch
 from pydl import autograd as autograd
 from pydl._C import *  # noqa: F403
 from pydl._tensor import *  # noqa: F403
@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from pydl import accelerator as accelerator
     from pydl import backends as backends
     from pydl import cuda as cuda
+    from pydl import distributed as distributed
     from pydl import linalg as linalg
     from pydl import metrics as metrics
     from pydl import models as models
@@ -85,3 +86,8 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS})
+
+
+# A rank that ends before its first `fit` must not leave the others waiting.
+if _launch.current():
+    importlib.import_module("pydl.distributed")

@@ -1,8 +1,10 @@
 #include "autograd/engine.h"
 
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace pydl {
 namespace {
@@ -63,6 +65,24 @@ void check_gradients(const Node& node, const std::vector<Tensor>& grads) {
   }
 }
 
+using Calls = std::vector<std::function<void()>>;
+
+void run_all(Calls& calls) {
+  while (!calls.empty())
+    for (const auto& call : std::exchange(calls, {})) call();
+}
+
+// What hooks have put off during one call of `backward`, or of `gradients`, which drops it.
+struct Deferred {
+  Deferred() : outer(std::exchange(current, this)) {}
+  Deferred(const Deferred&) = delete;
+  ~Deferred() { current = outer; }
+
+  static inline thread_local Deferred* current = nullptr;
+  Deferred* const outer;
+  Calls accumulated, ended;
+};
+
 // Nodes run from the newest to the oldest, so each has all of its gradients when its turn comes.
 class Pass {
  public:
@@ -83,6 +103,7 @@ class Pass {
     while (!pending_.empty()) {
       Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
       visit(*next.node, next.grads);
+      visit_hooked_leaves(*next.node);
     }
     return std::move(found_);
   }
@@ -108,10 +129,8 @@ class Pass {
     send(edge_of(output), grad ? grad : tape_ops.ones_like(output));
   }
 
-  // Marks the nodes from which a target can be reached.
-  void find_useful_nodes() {
-    uint64_t oldest = UINT64_MAX;
-    for (const auto& target : targets_) oldest = std::min(oldest, target.first->sequence);
+  // The nodes that may still run, from the oldest to the newest.
+  std::vector<Node*> nodes_ahead(uint64_t oldest) const {
     std::vector<Node*> nodes;
     std::unordered_set<Node*> seen;
     const auto reach = [&](Node* node) {
@@ -121,7 +140,31 @@ class Pass {
     for (size_t i = 0; i < nodes.size(); ++i)
       for (const Edge& edge : nodes[i]->inputs) reach(edge.node.get());
     std::sort(nodes.begin(), nodes.end(), [](Node* a, Node* b) { return a->sequence < b->sequence; });
-    for (Node* node : nodes)
+    return nodes;
+  }
+
+  // A leaf's node is as old as the oldest graph that still holds it, such as that of the last step's loss, so its turn
+  // would come at the very end. One with hooks goes right after its last user, since a hook may start sending it.
+  void visit_hooked_leaves(const Node& user) {
+    for (const Edge& edge : user.inputs) {
+      if (!edge.node || !edge.node->leaf || history_of(edge.node->leaf).hooks.empty()) continue;
+      if (!last_users_) {
+        last_users_.emplace();
+        for (const Node* node : nodes_ahead(0))
+          for (const Edge& input : node->inputs)
+            if (input.node && input.node->leaf) last_users_->emplace(input.node.get(), node->sequence);
+      }
+      const auto last = last_users_->find(edge.node.get());
+      if (last != last_users_->end() && last->second < user.sequence) continue;
+      if (auto entry = pending_.extract(edge.node->sequence)) visit(*entry.mapped().node, entry.mapped().grads);
+    }
+  }
+
+  // Marks the nodes from which a target can be reached.
+  void find_useful_nodes() {
+    uint64_t oldest = UINT64_MAX;
+    for (const auto& target : targets_) oldest = std::min(oldest, target.first->sequence);
+    for (Node* node : nodes_ahead(oldest))
       if (targets_.contains(node) ||
           std::any_of(node->inputs.begin(), node->inputs.end(), [&](const Edge& edge) { return wanted(edge); }))
         useful_.insert(node);
@@ -141,7 +184,10 @@ class Pass {
     run_hooks(node.leaf ? history_of(node.leaf).hooks : node.hooks, grads);
     check_gradients(node, grads);
     if (targets_.empty()) {
-      if (node.leaf && requires_grad(node.leaf)) accumulate(node.leaf, std::move(grads[0]));
+      if (node.leaf && requires_grad(node.leaf)) {
+        accumulate(node.leaf, std::move(grads[0]));
+        run_all(Deferred::current->accumulated);
+      }
       for (size_t i = 0; i < node.retainers.size(); ++i) keep(node, i, grads);
     }
     for (auto [target, end] = targets_.equal_range(&node); target != end; ++target)
@@ -177,6 +223,7 @@ class Pass {
   std::map<uint64_t, Pending> pending_;
   std::unordered_multimap<Node*, Target> targets_;
   std::unordered_set<Node*> useful_;
+  std::optional<std::unordered_map<const Node*, uint64_t>> last_users_;
   std::vector<Tensor> found_, results_;
   std::vector<char> needed_;
 };
@@ -188,14 +235,27 @@ void backward(Tensors outputs, Tensors grads, Tensors inputs, BackwardOptions op
   std::unordered_set<TensorImpl*> seen;
   for (const Tensor& input : inputs)
     if (seen.insert(input.impl()).second) distinct.push_back(input);
-  std::vector<Tensor> found = gradients(outputs, grads, distinct, options);
+  Deferred deferred;
+  std::vector<Tensor> found = Pass(outputs, grads, distinct, options).run();
   const GradMode mode(options.create_graph);
   for (size_t i = 0; i < found.size(); ++i)
     if (found[i]) accumulate(distinct[i], std::move(found[i]));
+  run_all(deferred.accumulated);
+  if (!deferred.outer) return run_all(deferred.ended);
+  deferred.outer->ended.insert(deferred.outer->ended.end(), deferred.ended.begin(), deferred.ended.end());
 }
 
 std::vector<Tensor> gradients(Tensors outputs, Tensors grads, Tensors inputs, BackwardOptions options) {
+  const Deferred dropped;
   return Pass(outputs, grads, inputs, options).run();
+}
+
+void after_accumulating(std::function<void()> call) {
+  if (Deferred::current) Deferred::current->accumulated.push_back(std::move(call));
+}
+
+void after_backward(std::function<void()> call) {
+  if (Deferred::current) Deferred::current->ended.push_back(std::move(call));
 }
 
 }  // namespace pydl

@@ -157,6 +157,8 @@ void bind_autograd(py::module_& module) {
         return MaybeTensors(found.begin(), found.end());
       },
       "outputs"_a, "grads"_a, "inputs"_a, "retain_graph"_a, "create_graph"_a);
+  function(module, "_after_accumulating", [](const py::function& call) { after_accumulating(call); }, "call"_a);
+  function(module, "_after_backward", [](const py::function& call) { after_backward(call); }, "call"_a);
 
   property("requires_grad", requires_grad, py::cpp_function(set_requires_grad));
   property(

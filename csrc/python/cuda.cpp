@@ -65,6 +65,11 @@ void record_stream(In tensor, Stream stream) {
   cuda::record_stream(storage.stand_in ? storage.stand_in.storage().data : storage.data, stream);
 }
 
+Tensor pinned_bytes(int64_t count) {
+  void* data = cuda::allocate_pinned(count);
+  return Tensor::borrow(data, {count}, {1}, DType::UInt8, {}, [data] { cuda::release_pinned(data); });
+}
+
 void bind_memory(py::module_& module) {
   using Figures = cuda::MemoryFigures;
   py::class_<Figures>(module, "MemoryFigures")
@@ -76,6 +81,7 @@ void bind_memory(py::module_& module) {
   module.def("reset_peak_memory", cuda::reset_peak_memory, "index"_a);
   module.def("free_memory", cuda::free_memory, "index"_a);
   module.def("empty_cache", cuda::empty_cache);
+  module.def("pinned_bytes", pinned_bytes, "count"_a);
   module.def("record_stream", record_stream, "tensor"_a, "stream"_a);
 }
 

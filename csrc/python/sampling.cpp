@@ -15,6 +15,15 @@ const Tensor& sparse(In x) {
   return x;
 }
 
+Tensor sparse_from_rows(int64_t rows, In ids, In values) {
+  PYDL_CHECK(Value,
+             rows >= 0 && ids.dtype() == DType::Int64 && ids.dim() == 1 && values.dim() == 2 &&
+                 ids.size(0) == values.size(0) && ids.device() == values.device() && ids.is_contiguous() &&
+                 values.is_contiguous() && is_floating(values.dtype()),
+             "a sparse gradient takes contiguous int64 ids (n,) and real rows (n, width) on one device");
+  return from_rows({rows, values.size(1)}, {ids.alias(), values.alias()}, true);
+}
+
 void bind_sparse_rows(py::module_& module) {
   property("is_sparse", is_sparse);
   function(
@@ -24,6 +33,7 @@ void bind_sparse_rows(py::module_& module) {
         return Indexed{rows.values, rows.ids};
       },
       "input"_a);
+  function(module, "_sparse_from_rows", sparse_from_rows, "rows"_a, "ids"_a, "values"_a);
   function(module, "_sparse_clone", [](In x) { return clone_sparse(sparse(x)); }, "input"_a);
   function(module, "_sparse_to_dense", [](In x) { return from_rows(x.sizes(), rows_of(sparse(x)), false); }, "input"_a);
   function(module, "_sparse_merge_", [](In x) { return set_rows(x, merged_rows(sparse(x))), x; }, "input"_a);

@@ -61,6 +61,9 @@ MemoryFigures memory_figures(int device);
 void reset_peak_memory(int device);
 size_t free_memory(int device);
 void empty_cache();
+// Page-locked host memory, to which a GPU copies directly.
+void* allocate_pinned(size_t bytes);
+void release_pinned(void* data) noexcept;
 // Keeps the block that starts at `data` from being reused before `stream` is done with it.
 void record_stream(void* data, Stream stream);
 

@@ -17,7 +17,7 @@ class StagingRing {
  public:
   void upload(char* to, const char* from, int64_t bytes, Stream stream) {
     const std::lock_guard lock(mutex_);
-    if (!memory_) check(cudaHostAlloc(&memory_, kRingBytes, cudaHostAllocPortable), "allocating pinned memory");
+    if (!memory_) memory_ = allocate_pinned(kRingBytes);
     for (int64_t done = 0; done < bytes; done += kPieceBytes) {
       const int64_t size = lesser(kPieceBytes, bytes - done);
       Piece& piece = claim(size);
@@ -59,6 +59,14 @@ StagingRing& ring_of(int device) {
 }
 
 }  // namespace
+
+void* allocate_pinned(size_t bytes) {
+  void* data = nullptr;
+  check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable), "allocating pinned memory");
+  return data;
+}
+
+void release_pinned(void* data) noexcept { cudaFreeHost(data); }
 
 void transfer_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes) {
   if (!bytes) return;

@@ -14,6 +14,7 @@ from typing import Any
 
 from typer import BadParameter
 
+from pydl import _launch
 from pydl._files import atomic_write, check_writable
 
 STANDARD_STREAM = Path("-")
@@ -24,7 +25,8 @@ _INERT = re.compile(r"[-+@][-+]*\w*(?:-[^\W\d]\w*)*")
 def check_output(output: Path, *inputs: Path | None) -> None:
     """Fail now, and not after the work, if `output` cannot be written or is one of the inputs."""
     if output != STANDARD_STREAM:
-        check_writable(output)
+        if _launch.is_first():
+            check_writable(output)
         if any(source is not None and output.resolve() == source.resolve() for source in inputs):
             raise ValueError(f"the output {output} would replace one of the command's other files")
 

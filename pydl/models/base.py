@@ -11,6 +11,7 @@ import numpy as np
 import pydl
 from pydl import serialization
 from pydl._files import StrPath
+from pydl.models.team import write_once
 from pydl.nn import _budget
 
 Record: TypeAlias = dict[str, float]
@@ -157,7 +158,7 @@ class Model(ABC):
 
     def save(self, path: StrPath) -> None:
         """Write the model as safetensors. If that fails, a file already at `path` stays whole."""
-        serialization.save(self._document(), path)
+        write_once(path, lambda: serialization.save(self._document(), path))
 
     @classmethod
     def load(cls, path: StrPath, **options: Any) -> Self:

@@ -16,6 +16,7 @@ from pydl.models.base import Model, Record
 from pydl.models.checks import check_integer, check_number
 from pydl.models.progress import describe
 from pydl.models.seeding import Stream, chosen_seed, seeded
+from pydl.models.team import Team, current_team, together
 from pydl.models.training import Task, Trainer, copy_weights
 
 Callback: TypeAlias = Callable[[Any, Record], object]
@@ -38,6 +39,12 @@ def as_callbacks(given: Callback | Sequence[Callback] | None) -> list[Callback]:
     return callbacks
 
 
+def should_stop(callbacks: list[Callback], model: Model, record: Record) -> bool:
+    """Call every callback, and tell whether one of them returned True."""
+    answers = [callback(model, record) for callback in callbacks]
+    return any(answer is True or answer is np.True_ for answer in answers)
+
+
 def _digest(parts: Iterable[Any]) -> str:
     digest = hashlib.sha256()
     for part in parts:
@@ -48,6 +55,16 @@ def _digest(parts: Iterable[Any]) -> str:
         else:
             digest.update(ascii(part).encode())
     return digest.hexdigest()
+
+
+def _difference(other: dict[str, Any], identity: dict[str, Any]) -> str | None:
+    """In words, what another run has that this one has not."""
+    # Defaults follow from the data, so a difference there is the one to report.
+    for name in ("data", *identity):
+        if other.get(name) != identity[name]:
+            what = {"data": "other data", "network": "another network"}.get(name)
+            return what or f"{name}={other.get(name)!r}, not {identity[name]!r}"
+    return None
 
 
 class NeuralModel(Model):
@@ -90,15 +107,16 @@ class NeuralModel(Model):
             remedy = f"; it is an option of {type(self).__name__}(...)" if name in self._defaults() else ""
             raise TypeError(f"fit takes no argument {name!r}{remedy}")
         check_integer("patience", run.get("patience"))
-        if (checkpoint := run.get("checkpoint")) is not None:
-            check_writable(checkpoint)
-        # Reading the data can take long, so learn first whether the device is there.
-        pydl.empty(1, device=self.device)
-        weights = copy_weights(self._network.to(self.device)) if further else None
+        weights = None
         try:
-            with self._all_or_nothing():
+            with self._all_or_nothing(), together() as team:
+                # Reading the data can take long, so learn first whether the checkpoint and the device can be had.
+                if (checkpoint := run.get("checkpoint")) is not None:
+                    team.first(lambda: check_writable(checkpoint))
+                pydl.empty(1, device=self.device)
+                weights = copy_weights(self._network.to(self.device)) if further else None
                 self.history = list(self.history) if further else []
-                yield chosen_seed(self.seed)
+                yield team.first(lambda: chosen_seed(self.seed))
         except BaseException:
             if weights is not None:
                 self._network.load_state_dict(weights)
@@ -137,29 +155,37 @@ class NeuralModel(Model):
             raise ValueError("patience needs validation data; pass valid")
 
         self._fitted = True
-        trainer = trainer_type(task, seed, self.device, earlier_epochs=len(self.history))
-        if checkpoint is not None:
-            identity = self._identity(task, seed, patience)
-            if os.path.exists(checkpoint):
-                self._resume(checkpoint, identity, trainer)
+        team = current_team()
+        if checkpoint is not None or team.size > 1:
+            identity = {**self._identity(task, seed, patience), "ranks": team.size}
+        if team.size > 1:
+            self._check_same_run(identity, team)
+            team.group.copy_from_first(self._network.state_dict().values())
+        trainer = trainer_type(task, seed, self.device, earlier_epochs=len(self.history), team=team)
+        if checkpoint is not None and (saved := team.first(lambda: self._read_checkpoint(checkpoint, identity))):
+            self._network.load_state_dict(saved["network"])
+            trainer.load_state_dict(saved["trainer"])
+            self.history += trainer.records
         with closing(trainer.epochs(run.get("verbose"))) as epochs:
             for record in epochs:
                 self.history.append(record)
                 trainer.progress.say(describe(record))
                 trainer.stopped = patience is not None and record["epoch"] - trainer.best()["epoch"] >= patience
                 # Saving comes first, so that a callback that fails costs no epoch.
-                if checkpoint is not None:
+                if checkpoint is not None and team.rank == 0:
                     training = {"identity": identity, "trainer": trainer.state_dict()}
                     serialization.save({**self._document(), "training": training}, checkpoint)
-                answers = [callback(self, record) for callback in callbacks]
-                trainer.stopped |= any(answer is True or answer is np.True_ for answer in answers)
+                (wishes,) = team.total(should_stop(callbacks, self, record))
+                trainer.stopped |= wishes > 0
         trainer.keep_best()
+
+    def _starts_pretrained(self) -> bool:
+        """Whether a run starts from weights that the options of a file do not name."""
+        return self.get_params().get("embeddings") is not None
 
     def _identity(self, task: Task, seed: int, patience: int | None) -> dict[str, Any]:
         """Everything that decides a run's result."""
-        # The options of a file name no pretrained vectors, so those are told apart by the weights.
-        pretrained = self.get_params().get("embeddings") is not None
-        start = copy_weights(self._network).values() if self.history or pretrained else []
+        start = copy_weights(self._network).values() if self.history or self._starts_pretrained() else []
         return {
             **self._saved_options(),
             "seed": seed,
@@ -169,18 +195,26 @@ class NeuralModel(Model):
             "network": _digest([self._network, len(self.history), *(tensor.numpy() for tensor in start)]),
         }
 
-    def _resume(self, path: StrPath, identity: dict[str, Any], trainer: Trainer) -> None:
+    def _check_same_run(self, identity: dict[str, Any], team: Team) -> None:
+        # The first rank's weights replace the others', so only their shapes matter.
+        shapes = [tuple(tensor.shape) for tensor in self._network.state_dict().values()]
+        own = {**identity, "seed": self.seed, "network": _digest([shapes, len(self.history)])}
+        first, *others = team.group.objects(own)
+        for rank, other in enumerate(others, 1):
+            if what := _difference(other, first):
+                raise ValueError(
+                    f"under MPI all ranks train one model, and each passes the same options and all of the data; but "
+                    f"rank {rank} has {what}. To train a model in each rank, set PYDL_MPI=0"
+                )
+
+    def _read_checkpoint(self, path: StrPath, identity: dict[str, Any]) -> dict[str, Any] | None:
+        """The states of the network and the trainer, if there is a checkpoint."""
+        if not os.path.exists(path):
+            return None
         document = self._read_document(path)
         remedy = "delete it or name another checkpoint"
         if "training" not in document:
             raise ValueError(f"{path} is a finished model and not a checkpoint; {remedy}")
-        saved = document["training"]["identity"]
-        # Defaults follow from the data, so a difference there is the one to report.
-        for name in ("data", *identity):
-            if saved.get(name) != identity[name]:
-                what = {"data": "other data", "network": "another network"}.get(name)
-                what = what or f"{name}={saved.get(name)!r}, not {identity[name]!r}"
-                raise ValueError(f"the checkpoint {path} is from a run with {what}; {remedy}")
-        self._network.load_state_dict(document["state"]["network"])
-        trainer.load_state_dict(document["training"]["trainer"])
-        self.history += trainer.records
+        if what := _difference({"ranks": 1, **document["training"]["identity"]}, identity):
+            raise ValueError(f"the checkpoint {path} is from a run with {what}; {remedy}")
+        return {"network": document["state"]["network"], "trainer": document["training"]["trainer"]}

@@ -4,6 +4,7 @@ import sys
 from types import TracebackType
 from typing import Self
 
+from pydl import _launch
 from pydl.models.base import Record
 
 
@@ -18,7 +19,7 @@ class Progress:
 
     def __init__(self, total: int, done: int, verbose: bool | None) -> None:
         terminal = sys.stderr is not None and sys.stderr.isatty()
-        self._shown = terminal if verbose is None else verbose
+        self._shown = _launch.is_first() and (terminal if verbose is None else verbose)
         self._bar = None
         if self._shown and terminal:
             from rich import console, progress

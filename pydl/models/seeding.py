@@ -25,15 +25,18 @@ def chosen_seed(seed: int | None) -> int:
 
 @contextmanager
 def seeded(
-    seed: int, stream: Stream, index: int = 0, device: str | pydl.device = "cpu"
+    seed: int, stream: Stream, index: int = 0, device: str | pydl.device = "cpu", rank: int = 0
 ) -> Iterator[np.random.Generator]:
-    """Seed pydl's generators for the block, and yield a NumPy one. Afterwards they are back in the user's state."""
+    """Seed pydl's generators for the block, and yield a NumPy one. Afterwards they are back in the user's state.
+
+    pydl's generators differ by `rank`, so that each rank has its own dropout. NumPy's is the same in all.
+    """
     rng = np.random.default_rng([seed, stream, index])
     generators = [_default_generator(pydl.device(place)) for place in ("cpu", device)]
     states = [generator.get_state() for generator in generators]
     try:
         for generator in generators:
-            generator.manual_seed(int(rng.integers(2**63)))
+            generator.manual_seed(int(rng.integers(2**63)) ^ rank)
         yield rng
     finally:
         for generator, state in zip(generators, states, strict=True):

@@ -3,7 +3,9 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,10 +13,12 @@ import numpy as np
 
 import pydl
 from pydl import Tensor, nn, optim
+from pydl.distributed._reducer import Reducer
 from pydl.models.base import Record
 from pydl.models.progress import Progress
 from pydl.models.replay import Replayer, can_replay
 from pydl.models.seeding import Stream, seeded
+from pydl.models.team import ALONE, Team
 
 # Reading the loss makes a GPU drain its queue, so it is summed on the device and read after this many steps.
 _STEPS_PER_READ = 32
@@ -34,6 +38,9 @@ class Batch(NamedTuple):
     size: int
 
 
+NO_BATCH = Batch((), 0)
+
+
 class Task(ABC):
     """A network, its data and its loss."""
 
@@ -48,7 +55,24 @@ class Task(ABC):
 
     @abstractmethod
     def batches(self, rng: np.random.Generator) -> Iterable[Batch]:
-        """One epoch. Any shuffling or noise comes from `rng` or from pydl's default generators."""
+        """One epoch. Its order comes from `rng`, which all ranks share; noise may also come from pydl's generators."""
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
+        """One rank's part in each step of an epoch, or `NO_BATCH`. By default the ranks take turns over `batches`.
+
+        A task overrides this if a batch hands a state to the next, or to spare preparing the others' batches.
+        """
+        count = 0
+        for batch in self.batches(rng):
+            if count % ranks == rank:
+                yield batch
+            count += 1
+        if 0 < count % ranks <= rank:
+            yield NO_BATCH
+
+    def steps_among(self, ranks: int) -> int:
+        """How many steps `turns` gives."""
+        return -(-self.steps_per_epoch // ranks)
 
     @abstractmethod
     def loss(self, *tensors: Tensor) -> Tensor:
@@ -91,8 +115,12 @@ def copy_weights(network: nn.Module) -> dict[str, Tensor]:
 class Trainer:
     """One run of a task. Each epoch's random numbers follow from the seed and the epoch's number alone."""
 
-    def __init__(self, task: Task, seed: int, device: str | pydl.device, earlier_epochs: int = 0) -> None:
+    def __init__(
+        self, task: Task, seed: int, device: str | pydl.device, earlier_epochs: int = 0, team: Team = ALONE
+    ) -> None:
         self.task = task
+        self._team = team
+        self._steps = task.steps_among(team.size)
         self.records: list[Record] = []
         self.stopped = False
         self._seed = seed
@@ -108,57 +136,90 @@ class Trainer:
         self._optimizer.zero_grad()
         loss = self.task.loss(*tensors)
         loss.backward()
+        self._update()
+        return loss.detach()
+
+    def _joint_step(self, reducer: Reducer, batch: Batch) -> Tensor:
+        """`step` on the batches of all ranks as if they were one. Gives the loss of this rank's."""
+        # The network may have weights that the optimiser lacks, and the reducer's gradients must not be added to.
+        self.task.network.zero_grad()
+        (joined,) = self._team.total(batch.size)
+        if batch.size:
+            loss = self.task.loss(*batch.tensors)
+            (loss * (batch.size / joined)).backward()
+        else:
+            loss = pydl.zeros((), device=self._device)
+            reducer.finish()
+        self._update()
+        return loss.detach()
+
+    def _update(self) -> None:
         if self.task.clip is not None:
             nn.utils.clip_grad_norm_(self.task.network.parameters(), self.task.clip)
         self._optimizer.step()
-        return loss.detach()
+
+    @contextmanager
+    def _stepping(self) -> Iterator[Callable[[Batch], Tensor]]:
+        """How to take a step. It lasts one epoch, because a callback may change the network between two."""
+        network = self.task.network
+        if self._team.size == 1:
+            step = Replayer(self.step) if self.task.replayable and can_replay(network) else self.step
+            yield lambda batch: step(*batch.tensors)
+            return
+        reducer = Reducer(network, self._team.group, mean=False, lend=True)
+        try:
+            yield partial(self._joint_step, reducer)
+        finally:
+            reducer.active = False
 
     def epochs(self, verbose: bool | None) -> Generator[Record, None, None]:
         """Train what is left of the run, and yield after each epoch. Setting `stopped` ends it."""
-        steps = self.task.steps_per_epoch
+        steps, team = self._steps, self._team
         with Progress(self.task.epochs * steps, len(self.records) * steps, verbose) as self.progress:
             while len(self.records) < self.task.epochs and not self.stopped:
                 start = time.perf_counter()
                 epoch = self._earlier_epochs + len(self.records) + 1
-                with seeded(self._seed, Stream.EPOCH, epoch, self._device) as rng:
+                with seeded(self._seed, Stream.EPOCH, epoch, self._device, team.rank) as rng:
                     record = {"epoch": epoch, **self._train_epoch(epoch, rng)}
-                    scores = self.task.validate()
+                    scores = team.first(self.task.validate)
                 record |= {f"valid_{name}": score for name, score in scores.items()}
-                record["seconds"] = time.perf_counter() - start
+                record["seconds"] = team.first(partial(float, time.perf_counter() - start))
                 self.records.append(record)
                 if scores and self.best() is record:
                     self._best_weights = copy_weights(self.task.network)
                 yield record
 
     def _train_epoch(self, epoch: int, rng: np.random.Generator) -> Record:
-        task = self.task
+        task, team = self.task, self._team
         task.network.train()
-        step = len(self.records) * task.steps_per_epoch
-        batches = iter(task.batches(rng))
-        # Graphs last one epoch, because a callback may change the network between two.
-        take_step = Replayer(self.step) if task.replayable and can_replay(task.network) else self.step
-        lr, total, count = 0.0, 0.0, 0
-        while True:
-            first, size = step, 0
-            window = pydl.zeros((), device=self._device)
-            # The very first loss is read alone: it is the yardstick of divergence.
-            for batch in islice(batches, 1 if self._loss_limit is None else _STEPS_PER_READ):
-                lr = task.lr * task.schedule((step + 0.5) / (task.epochs * task.steps_per_epoch))
-                self._lr.fill_(lr)
-                with pydl.enable_grad():
-                    window.add_(take_step(*batch.tensors), alpha=batch.size)
-                size += batch.size
-                step += 1
-            if step == first:
-                break
-            loss = float(window) / size
-            self._check_loss(loss, epoch)
-            self.progress.advance(step - first, epoch, loss)
-            total += loss * size
-            count += size
-        self._optimizer.zero_grad()
+        step = len(self.records) * self._steps
+        batches = task.turns(rng, team.rank, team.size)
+        lr, total, count = 0.0, 0.0, 0.0
+        with self._stepping() as take_step:
+            while True:
+                first, own = step, 0
+                window = pydl.zeros((), device=self._device)
+                # The very first loss is read alone: it is the yardstick of divergence.
+                for batch in islice(batches, 1 if self._loss_limit is None else _STEPS_PER_READ):
+                    lr = task.lr * task.schedule((step + 0.5) / (task.epochs * self._steps))
+                    self._lr.fill_(lr)
+                    with pydl.enable_grad():
+                        window.add_(take_step(batch), alpha=batch.size)
+                    own += batch.size
+                    step += 1
+                if step == first:
+                    break
+                summed, size = team.total(float(window), own)
+                loss = summed / size
+                self._check_loss(loss, epoch)
+                self.progress.advance(step - first, epoch, loss)
+                total += loss * size
+                count += size
+        task.network.zero_grad()
         task.finish_epoch(step, rng)
         task.network.eval()
+        # Each rank has its own running statistics, and machines of different kinds round differently.
+        team.group.copy_from_first(task.network.state_dict().values())
         self._check_weights(epoch, task.network)
         return {"loss": total / count, "lr": lr}
 

@@ -15,11 +15,12 @@ from pydl.models.classify.networks import SequenceNetwork, batches_by_length, pa
 from pydl.models.classify.rates import row_rates
 from pydl.models.classify.scoring import Scorer
 from pydl.models.fused import FusedTask, texts_at_once
-from pydl.models.training import Batch, Task
+from pydl.models.training import NO_BATCH, Batch, Task
 from pydl.text import Block
 
 # The kernel takes this many texts at a time, after which the progress bar moves.
 _TEXTS_PER_CALL = 1 << 16
+_FEWEST_TEXTS = 8
 
 
 class Encoded(NamedTuple):
@@ -79,12 +80,19 @@ class SequenceTask(TextTask):
         self.steps_per_epoch = sum(1 for _ in batches_by_length(self._lengths, np.arange(self.count), self.batch_size))
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return self.turns(rng, 0, 1)
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
         assert isinstance(self.network, SequenceNetwork)
         texts, targets = self.train
         # Words are hidden as unknown ones are, which training would otherwise never meet.
         texts = Block(texts.ids * (rng.random(len(texts.ids), np.float32) >= self.word_dropout), texts.offsets)
         batches = list(batches_by_length(self._lengths, rng.permutation(self.count), self.batch_size))
-        for index in rng.permutation(len(batches)):
+        # A step's batches are neighbours in length, so that no rank waits long for another.
+        for index in rng.permutation(self.steps_among(ranks)) * ranks + rank:
+            if index >= len(batches):
+                yield NO_BATCH
+                continue
             rows = batches[index]
             yield Batch((*self.network.inputs(texts.take(rows)), self.scorer.indicators(targets.take(rows))), len(rows))
 
@@ -98,6 +106,7 @@ class BagTask(TextTask, FusedTask):
     """Stochastic gradient descent, a text at a time and on all threads without locks."""
 
     lexicon: Lexicon
+    merges: int = 8
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -122,14 +131,17 @@ class BagTask(TextTask, FusedTask):
         edges = np.cumsum(np.divide(sums, labels, out=np.ones(self.count), where=labels > 0))
         return np.searchsorted(edges[:-1], (np.arange(self.count) + rng.random()) * edges[-1] / self.count, "right")
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+    def most_batches(self) -> int:
+        return self.count // _FEWEST_TEXTS
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
         """The last of each batch's tensors lists its texts."""
         ids, offsets, *labels = self._arrays
         if dropout := self.lexicon.design.dropout:
             kept = rng.random(len(ids), np.float32) >= dropout
             ids = self.placed(self.train.texts.ids[kept])
             offsets = self.placed(np.concatenate([[0], np.cumsum(kept)])[self.train.texts.offsets])
-        for order in np.array_split(rng.permutation(self._draw(rng)), self.steps_per_epoch):
+        for order in np.array_split(rng.permutation(self._draw(rng)), ranks * self.steps_among(ranks))[rank::ranks]:
             yield Batch((ids, offsets, *labels, self.placed(order)), len(order))
 
     def descend(self, batch: Batch, first_lr: float, last_lr: float) -> Tensor:

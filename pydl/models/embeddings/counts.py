@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from pydl._C import _add_pairs, _positive_logs
+from pydl.distributed._job import join
 from pydl.models.base import Model
 from pydl.models.checks import check_integer, check_number
 from pydl.models.embeddings.svd import Sparse, scaled_left_vectors
@@ -132,6 +133,7 @@ class CountEmbeddings(Model):
         return words[: self.max_vocab and max(self.max_vocab, len(known))]
 
     def _train(self, corpus: Corpus, callbacks: list[Callback], verbose: bool | None, further: bool) -> Self:
+        join()
         start = time.perf_counter()
         progress = Progress(0, 0, verbose)  # never entered: the number of rounds is not known, so there is no bar
         words = self._words_of(corpus, list(self._embeddings) if further else [])

@@ -16,6 +16,7 @@ from pydl._files import StrPath, format_suffix
 from pydl.models.checks import check_integer
 from pydl.models.embeddings import analysis, evaluation, formats, mapped
 from pydl.models.embeddings.geometry import unit
+from pydl.models.team import write_once
 from pydl.text import Vocabulary
 
 if TYPE_CHECKING:
@@ -301,9 +302,9 @@ class Embeddings:
         """
         kind = output_format(path, binary, header)
         if kind == "safetensors":
-            mapped.write(path, self._words, self._vectors)
+            write_once(path, lambda: mapped.write(path, self._words, self._vectors))
         else:
-            formats.write(path, self._words.words, self._vectors, kind == "binary", header)
+            write_once(path, lambda: formats.write(path, self._words.words, self._vectors, kind == "binary", header))
 
     @classmethod
     def load(

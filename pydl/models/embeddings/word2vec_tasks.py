@@ -61,6 +61,7 @@ class WordTask(FusedTask):
     sample: float
     epochs: int
     lr: float
+    merges: int = 10
 
     def __post_init__(self) -> None:
         self.device = self.network.input.weight.device
@@ -92,17 +93,21 @@ class WordTask(FusedTask):
     def layers(self) -> tuple[nn.Embedding, nn.Linear]:
         return self.network.input, self.network.output
 
-    def _batches(self, text: Text, rng: np.random.Generator) -> Iterator[Batch]:
-        return (self.batch(block, rng) for block in text.thinned(self.longest, self.chances, rng))
+    def _batches(self, text: Text, blocks: Iterator[np.ndarray], rng: np.random.Generator) -> Iterator[Batch]:
+        return (self.batch(block, rng) for block in text.thinned(blocks, self.chances, rng))
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return self._batches(self.train, rng)
+    def most_batches(self) -> int:
+        return self.train.spool.size // _SHORTEST_BLOCK
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
+        blocks = self.train.spool.share(ranks * self.steps_among(ranks), rank, ranks)
+        return self._batches(self.train, blocks, rng.spawn(rank)[-1] if rank else rng)
 
     def validate(self) -> Record:
         if self.valid is None:
             return {}
         # Every epoch is judged on the same windows and negatives.
-        batches = self._batches(self.valid, np.random.default_rng(0))
+        batches = self._batches(self.valid, self.valid.spool.blocks(self.longest), np.random.default_rng(0))
         total, count = np.sum([self.descend(batch, 0, 0).tolist() for batch in batches], axis=0)
         return {"loss": float(total / count)}
 

@@ -44,8 +44,12 @@ class Spool:
 
     def blocks(self, longest: int) -> Iterator[np.ndarray]:
         """All ids in equal blocks. Each is overwritten by the next."""
-        buffer, parts = np.empty(min(longest, self.size), np.int32), self.parts(longest)
-        for part in range(parts):
+        return self.share(self.parts(longest), 0, 1)
+
+    def share(self, parts: int, rank: int, ranks: int) -> Iterator[np.ndarray]:
+        """Of that many equal blocks, every `ranks`-th from number `rank` on."""
+        buffer = np.empty(-(-self.size // max(1, parts)), np.int32)
+        for part in range(rank, parts, ranks):
             begin, end = self.size * part // parts, self.size * (part + 1) // parts
             self._file.seek(begin * buffer.itemsize)
             self._file.readinto(buffer[: end - begin].data)
@@ -113,9 +117,9 @@ class Text(NamedTuple):
         blocks = self.spool.blocks(longest)
         return any(_has_pair(_C._subsample(pydl.from_numpy(ids), every, 0).numpy()) for ids in blocks)
 
-    def thinned(self, longest: int, chances: np.ndarray, rng: np.random.Generator) -> Iterator[Tensor]:
-        """Blocks of rows, where each word stays with its row's chance. One that would have no pair left stays whole."""
+    def thinned(self, blocks: Iterator[np.ndarray], chances: np.ndarray, rng: np.random.Generator) -> Iterator[Tensor]:
+        """The spool's blocks as rows, each word kept with its row's chance. One left without a pair stays whole."""
         choices = self._choices(chances[self.rows])
-        for ids in map(pydl.from_numpy, self.spool.blocks(longest)):
+        for ids in map(pydl.from_numpy, blocks):
             text = _C._subsample(ids, choices, int(rng.integers(2**63)))
             yield text if _has_pair(text.numpy()) else _C._subsample(ids, self._choices(np.ones(len(self.rows))), 0)

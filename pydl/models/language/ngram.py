@@ -10,12 +10,14 @@ import numpy as np
 
 from pydl import _C
 from pydl._files import StrPath, atomic_write, format_suffix
+from pydl.distributed._job import join
 from pydl.metrics.perplexity import perplexity
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.trained import TrainedLM
 from pydl.models.neural import Callback, as_callbacks
 from pydl.models.progress import Progress, describe
 from pydl.models.seeding import chosen_seed
+from pydl.models.team import write_once
 from pydl.text import Block, Tokenizer, Vocabulary, open_text
 from pydl.text.corpus import is_path
 
@@ -123,6 +125,7 @@ class NGramLM(TrainedLM):
         further: bool,
     ) -> Self:
         self._check_options()
+        join()
         callbacks, start = as_callbacks(callbacks), time.perf_counter()
         with self._all_or_nothing():
             train, held = self._learn_words(data, valid, column, encoding, chosen_seed(self.seed), further)
@@ -181,8 +184,12 @@ class NGramLM(TrainedLM):
             raise ValueError(f"ARPA separates words by spaces and so cannot hold {word!r}; save as .safetensors")
         if self._splitter() != Tokenizer():
             warnings.warn("an ARPA file holds no tokenizer, so it must be given again to use the file", stacklevel=2)
-        with atomic_write(path) as file:
-            self._ngrams.write_arpa(vocabulary._table, file.write)
+
+        def write() -> None:
+            with atomic_write(path) as file:
+                self._ngrams.write_arpa(vocabulary._table, file.write)
+
+        write_once(path, write)
 
     @classmethod
     def load(cls, path: StrPath, **options: Any) -> Self:

@@ -40,13 +40,18 @@ class LanguageTask(Task):
         self._state = self.network.zero_state(self.batch_size)
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return self.turns(rng, 0, 1)
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
+        """Each rank has streams of its own, and keeps their state."""
         # The text is a ring, cut at other places in each epoch. The last stream runs on into the first, so that all
         # windows have one shape.
-        length, device = self.steps_per_epoch * self.bptt, self.network.device
-        ring = np.resize(np.roll(self.train, rng.integers(len(self.train))), self.batch_size * length + 1)
+        steps, count, device = self.steps_among(ranks), ranks * self.batch_size, self.network.device
+        length, own = steps * self.bptt, slice(rank, None, ranks)
+        ring = np.resize(np.roll(self.train, rng.integers(len(self.train))), count * length + 1)
         streams = np.lib.stride_tricks.sliding_window_view(ring, length + 1)[::length]
-        ids = pydl.from_numpy(streams.T.copy()).to(device)
-        carried = rng.random((self.steps_per_epoch, self.batch_size, 1)) >= _RESTARTS
+        ids = pydl.from_numpy(streams[own].T.copy()).to(device)
+        carried = rng.random((steps, count, 1))[:, own] >= _RESTARTS
         carried[0] = False
         for start, kept in zip(range(0, length, self.bptt), pydl.from_numpy(carried).to(device), strict=True):
             yield Batch((ids[start : start + self.bptt + 1], kept), self.batch_size * self.bptt)

@@ -14,7 +14,8 @@ from pydl.models.tagging.lexicon import Encoded
 from pydl.models.tagging.network import TaggerNetwork
 from pydl.models.tagging.packing import Packing
 from pydl.models.tagging.tagset import Tagset, histories
-from pydl.models.training import Batch, Task
+from pydl.models.team import current_team
+from pydl.models.training import NO_BATCH, Batch, Task
 from pydl.text import Block
 
 # What training saw n times is hidden with probability _RARITY / (_RARITY + n).
@@ -61,7 +62,13 @@ class TaggingTask(Task):
         return self.dropout
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        for sentences in np.array_split(rng.permutation(self._count), self.steps_per_epoch):
+        return self.turns(rng, 0, 1)
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
+        for joined in np.array_split(rng.permutation(self._count), self.steps_among(ranks)):
+            if not len(sentences := joined[rank::ranks]):
+                yield NO_BATCH
+                continue
             packing = Packing(self.gold.offsets, sentences)
             inputs = self.network.encoder.inputs(self.train, packing, partial(self.hide, rng))
             targets = self.network.decoder.targets(self.gold.ids, self._histories, packing)
@@ -90,7 +97,7 @@ class LinearTask(TaggingTask):
     """Adagrad, which touches only the rows of a batch's features and takes long steps on the rare ones."""
 
     def make_optimizer(self, lr: Tensor) -> optim.Optimizer:
-        tokens = len(self.gold.ids) / self.steps_per_epoch
+        tokens = len(self.gold.ids) / self.steps_among(current_team().size)
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         return optim.Adagrad(trained, lr=lr, initial_accumulator_value=_FIRST_SQUARES / tokens**2)
 
