@@ -121,11 +121,14 @@ class ImageTask(Task):
         self._normalize = Normalizer(self.scorer.pixel_format, self._device)
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return self.turns(rng, 0, 1)
+
+    def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
         if self.pretrained:
             keep_statistics(self.network)
         # The last batch is filled up from the first: one shape suits a graph, and batch norm never sees a lone image.
-        order = np.resize(rng.permutation(len(self.train.targets)), (self.steps_per_epoch, self.batch_size))
-        for rows in order:
+        order = np.resize(rng.permutation(len(self.train.targets)), (self.steps_among(ranks), ranks, self.batch_size))
+        for rows in order[:, rank]:
             pixels, targets = self.train.take(rows)
             pixels = self.augmentation(pixels, rng)
             yield Batch((to_device(pixels, self._device), pydl.from_numpy(targets).to(self._device)), len(rows))
