@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kTileBlock = 48, kGradientTileBlock = 64;
 constexpr int64_t kChannelBlock = 128;
 // Where the filters are shared out: how many tiles there may be, and the channels that a task transforms at a time.
-constexpr int64_t kFewTiles = 50, kPieceInputs = 32, kPieceOutputs = 64;
+constexpr int64_t kFewTiles = 64, kPieceInputs = 32, kPieceOutputs = 64;
 
 // Transformed filters are several times as large as the weights. With few tiles, writing them to memory and reading
 // them back would take longer than the products.
@@ -26,6 +26,13 @@ double work_of(const Correlation& job) {
          (Tiling(job).count * (job.inputs * outputs + 10 * (inputs + outputs)) + per_filter * job.inputs * outputs);
 }
 
+// About where the pixels under a tile start.
+const real* row_of(const Correlation& job, int64_t tile) {
+  const Tiling tiling(job);
+  const Tiling::Corner corner = tiling.corner(lesser(tile, tiling.count - 1));
+  return job.pixel(corner.n, corner.row, 0);
+}
+
 void correlate_by_tiles(const Context& context, const Correlation& job, const Filters& filters,
                         const Destination& out) {
   const int64_t count = Tiling(job).count;
@@ -35,9 +42,11 @@ void correlate_by_tiles(const Context& context, const Correlation& job, const Fi
   const int64_t inputs = round_up(job.inputs, kLanes), outputs = round_up(job.outputs, kLanes);
 
   const int64_t tasks = lesser(round_up(ceil_div(count, kTileBlock), threads), ceil_div(count, kTileRows));
-  const int64_t most = ceil_div(count, tasks), filter_stride = Matrices::stride_for(packing.size());
-  const int64_t in_stride = Matrices::stride_for(most * inputs), out_stride = Matrices::stride_for(most * outputs);
-  const Scratch scratch(context, kPositions * (filter_stride + threads * (in_stride + out_stride)) * sizeof(real));
+  const int64_t filter_stride = Matrices::stride_for(packing.size());
+  const int64_t stride = Matrices::stride_for(ceil_div(count, tasks) * greater(inputs, outputs));
+  const Scratch scratch(context, (kPositions * filter_stride + threads * (kPositions + 1) * stride) * sizeof(real));
+  // Filters that stay in the cache need no fetching, which leaves the products free to fetch the next task's pixels.
+  const bool resident = kPositions * filter_stride <= cache_budget() * 5 / 4;
   const Matrices weights{scratch.as<real>(), filter_stride};
   parallel_for(job.inputs, 80.0 * outputs / kLanes * job.inputs, [&](int64_t begin, int64_t end) {
     evaluate_filters(job, filters, {begin, end - begin}, {0, job.outputs}, job.inputs,
@@ -46,8 +55,9 @@ void correlate_by_tiles(const Context& context, const Correlation& job, const Fi
 
   parallel_tasks(tasks, cost, threads, [&](int64_t task, int worker) {
     const Span tiles = share_of(count, task, tasks);
-    const Matrices spread{weights.end() + kPositions * worker * (in_stride + out_stride), in_stride};
-    const Matrices products{spread.end(), out_stride};
+    // Each position's products take the place of the one before it, which is done with and still in the cache.
+    const Matrices products{weights.end() + worker * (kPositions + 1) * stride, stride}, spread{products[1], stride};
+    const real *next = row_of(job, tiles.first + tiles.count), *after = row_of(job, tiles.first + 2 * tiles.count);
     spread_tiles(job, tiles, {0, job.inputs}, spread);
     const int64_t width = greater(cache_budget() / 2 / job.inputs / kTileColumns, 1) * kTileColumns;
     for (int p = 0; p < kPositions; ++p)
@@ -56,8 +66,9 @@ void correlate_by_tiles(const Context& context, const Correlation& job, const Fi
         const Panels block = packing.over(weights[p]).from(0, column);
         Product product{tiles.count, columns, job.inputs,           spread[p], {inputs},
                         1,           block,   products[p] + column, {outputs}};
-        product.upcoming_size = Packing{job.inputs, columns}.size();  // the blocks follow one another
-        product.upcoming = block.data + product.upcoming_size;
+        // The blocks of filters follow one another.
+        product.upcoming_size = resident ? (after - next) / kPositions : Packing{job.inputs, columns}.size();
+        product.upcoming = resident ? next + p * product.upcoming_size : block.data + product.upcoming_size;
         multiply(product);
       }
     combine_tiles(job, products, tiles, {0, job.outputs}, out);

@@ -25,8 +25,10 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from pydl.models.alignment.aligner import WordAligner as WordAligner
     from pydl.models.base import Model as Model
     from pydl.models.base import NotFittedError as NotFittedError
+    from pydl.models.caption.captioner import Captioner as Captioner
     from pydl.models.classify.classifier import TextClassifier as TextClassifier
     from pydl.models.embeddings.counts import CountEmbeddings as CountEmbeddings
     from pydl.models.embeddings.table import Embeddings as Embeddings
@@ -36,8 +38,10 @@ if TYPE_CHECKING:
     from pydl.models.language.ngram import NGramLM as NGramLM
     from pydl.models.language.recurrent import RecurrentLM as RecurrentLM
     from pydl.models.neural import NeuralModel as NeuralModel
+    from pydl.models.phrases.translator import PhraseTranslator as PhraseTranslator
     from pydl.models.tagging.tagger import Tagger as Tagger
     from pydl.models.training import DivergenceError as DivergenceError
+    from pydl.models.translation.translator import Translator as Translator
 else:
     __all__ = list(_HOMES)
 
