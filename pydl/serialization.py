@@ -35,11 +35,14 @@ _LOOKALIKES = {
 }
 
 
-def save(obj: Any, f: StrPath | IO[bytes]) -> None:
+def save(
+    obj: Any, f: StrPath | IO[bytes], *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True
+) -> None:
     """Write tensors, NumPy arrays and plain values, nested in dicts, lists, tuples and sets, to a path or binary file.
 
     A name that ends in .pt, .pth or .pth.tar gets PyTorch's format, and any other safetensors. A path is replaced only
-    once the new file is complete. To save a module or an optimiser, pass its `state_dict()`.
+    once the new file is complete. To save a module or an optimiser, pass its `state_dict()`. PyTorch's two options
+    do not change what `load` gives, and have no effect.
     """
     if isinstance(f, str | os.PathLike):
         with atomic_write(f) as file:

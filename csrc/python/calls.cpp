@@ -5,8 +5,13 @@
 // It needs Python.h first.
 #include <structmember.h>
 
+#include <bit>
+
 namespace pydl::python {
 namespace {
+
+using FastFunction = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+constexpr int kFast = METH_FASTCALL | METH_KEYWORDS;
 
 // _Switch(usual, rare) calls `rare` if given `out=` or `layout=`, or while `always` is set, and otherwise `usual`.
 // Switches wrap the package's functions and live as long as the process, so the collector need not know them.
@@ -14,16 +19,39 @@ struct Switch {
   PyObject base;
   vectorcallfunc call;
   PyObject *usual, *rare, *attributes;
+  PyMethodDef definition;  // of `as_builtin`
   char always;
 };
 
-PyObject* call_switch(PyObject* object, PyObject* const* args, size_t count, PyObject* keywords) {
-  const auto& self = *reinterpret_cast<Switch*>(object);
+bool is_rare(const Switch& self, PyObject* keywords) {
   bool rare = self.always;
   for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i)
-    for (const char* name : {"out", "layout"})
-      rare |= PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, i), name) == 0;
-  return PyObject_Vectorcall(rare ? self.rare : self.usual, args, count, keywords);
+    if (PyObject* keyword = PyTuple_GET_ITEM(keywords, i); PyUnicode_IS_ASCII(keyword)) {
+      const std::string_view name(static_cast<const char*>(PyUnicode_DATA(keyword)), PyUnicode_GET_LENGTH(keyword));
+      rare |= name == "out" || name == "layout";
+    }
+  return rare;
+}
+
+PyObject* call_switch(PyObject* object, PyObject* const* args, size_t count, PyObject* keywords) {
+  const auto& self = *reinterpret_cast<Switch*>(object);
+  return PyObject_Vectorcall(is_rare(self, keywords) ? self.rare : self.usual, args, count, keywords);
+}
+
+PyObject* call_as_builtin(PyObject* object, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  const auto& self = *reinterpret_cast<Switch*>(object);
+  if (is_rare(self, keywords)) return PyObject_Vectorcall(self.rare, args, count, keywords);
+  return std::bit_cast<FastFunction>(PyCFunction_GET_FUNCTION(self.usual))(PyCFunction_GET_SELF(self.usual), args,
+                                                                           count, keywords);
+}
+
+// The switch as a built-in function, which the interpreter calls by its quickest path. None unless `usual` is one too.
+PyObject* as_builtin(PyObject* object, PyObject*) {
+  auto& self = *reinterpret_cast<Switch*>(object);
+  if (!PyCFunction_Check(self.usual) || PyCFunction_GET_FLAGS(self.usual) != kFast) Py_RETURN_NONE;
+  self.definition = *reinterpret_cast<PyCFunctionObject*>(self.usual)->m_ml;
+  self.definition.ml_meth = std::bit_cast<PyCFunction>(&call_as_builtin);
+  return PyCFunction_New(&self.definition, object);
 }
 
 PyObject* new_switch(PyTypeObject* type, PyObject* args, PyObject*) {
@@ -71,10 +99,12 @@ void bind_calls(py::module_& module) {
                                   {"always", T_BOOL, offsetof(Switch, always)},
                                   {}};
   static PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {}};
+  static PyMethodDef methods[] = {{"as_builtin", as_builtin, METH_NOARGS}, {}};
   static PyType_Slot switch_slots[] = {{Py_tp_new, reinterpret_cast<void*>(new_switch)},
                                        {Py_tp_dealloc, reinterpret_cast<void*>(free_switch)},
                                        {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                                        {Py_tp_members, members},
+                                       {Py_tp_methods, methods},
                                        {Py_tp_getset, properties},
                                        {}};
   static PyType_Spec switch_spec{"pydl._C._Switch", sizeof(Switch), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
