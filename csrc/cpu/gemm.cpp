@@ -1,8 +1,6 @@
 // The matrix product. C is cut into blocks that share nothing, so there are no barriers: each task packs the part of B
 // that it needs into its own cache, and reads A where it lies.
-#include "kernels/gemm.h"
-
-#include "cpu/microkernel.h"
+#include "cpu/gemm_views.h"
 #include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
@@ -11,79 +9,9 @@ namespace {
 constexpr int64_t kDepthBlock = 512;
 constexpr int kSweepDepth = 8;
 constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
-constexpr int64_t kFewRows = 4;                // up to here, dot products beat transposing B
 constexpr int64_t kPackingRows = 12;           // packing B takes as long as multiplying it by so many rows
 constexpr int64_t kSmallSide = 32;
 constexpr Nanoseconds kLongestTask = 1e8;
-
-struct View {
-  const real* data;
-  int64_t row_stride, column_stride;
-
-  PYDL_INLINE View from(int64_t row, int64_t column) const {
-    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
-  }
-};
-
-PYDL_INLINE View view_of(const Matrix& matrix, int64_t batch) {
-  return {static_cast<const real*>(matrix.data) + batch * matrix.batch_stride, matrix.row_stride, matrix.column_stride};
-}
-
-PYDL_INLINE Matrix transposed(const Matrix& m) { return {m.data, m.column_stride, m.row_stride, m.batch_stride}; }
-
-// Reading an operand costs about as much as this many multiply-adds for each of its elements.
-PYDL_INLINE Nanoseconds cost_of(const Gemm& g) {
-  return cost_of_products(static_cast<double>(g.batch) * g.k * (g.m + 4) * (g.n + kLanes / 2));
-}
-
-// sums[i][j] = row i of `few` times row j of `many`.
-template <int kFew, int kMany>
-void dot_products(View few, View many, int64_t depth, real (&sums)[kFewRows][4]) {
-  Vec partial[kFew][kMany];
-  for (auto& row : partial)
-    for (Vec& sum : row) sum = Vec(0);
-  for_vectors(depth, [&](int64_t k, int64_t lanes) PYDL_LAMBDA {
-#pragma GCC unroll 4
-    for (int j = 0; j < kMany; ++j) {
-      const Vec right = Vec::load(many.from(j, 0).data + k, lanes);
-#pragma GCC unroll 4
-      for (int i = 0; i < kFew; ++i)
-        partial[i][j] = fma(Vec::load(few.from(i, 0).data + k, lanes), right, partial[i][j]);
-    }
-  });
-  for (int i = 0; i < kFew; ++i)
-    for (int j = 0; j < kMany; ++j) sums[i][j] += reduce_sum(partial[i][j]);
-}
-
-// For a C with few rows or few columns, when both operands are contiguous along the inner axis.
-void multiply_by_dots(const Gemm& g, bool few_rows) {
-  using Kernel = void (*)(View, View, int64_t, real(&)[kFewRows][4]);
-  static constexpr Kernel kKernels[kFewRows][2] = {{dot_products<1, 1>, dot_products<1, 4>},
-                                                   {dot_products<2, 1>, dot_products<2, 4>},
-                                                   {dot_products<3, 1>, dot_products<3, 4>},
-                                                   {dot_products<4, 1>, dot_products<4, 4>}};
-  constexpr int64_t kSpan = 256 * kLanes;  // summed at a time, which bounds the rounding error
-  const Matrix few = few_rows ? g.a : transposed(g.b), many = few_rows ? transposed(g.b) : g.a;
-  const int64_t few_count = few_rows ? g.m : g.n, many_count = few_rows ? g.n : g.m, quads = ceil_div(many_count, 4);
-  const real* bias = static_cast<const real*>(g.bias);
-  parallel_for(g.batch * quads, cost_of(g), [&](int64_t begin, int64_t end) {
-    for (int64_t quad = begin; quad < end; ++quad) {
-      const int64_t batch = quad / quads, first = quad % quads * 4, width = first + 4 <= many_count ? 4 : 1;
-      for (int64_t at = first; at < lesser(first + 4, many_count); at += width) {
-        real sums[kFewRows][4] = {};
-        for (int64_t k = 0; k < g.k; k += kSpan)
-          kKernels[few_count - 1][width == 4](view_of(few, batch).from(0, k), view_of(many, batch).from(at, k),
-                                              lesser(kSpan, g.k - k), sums);
-        for (int64_t i = 0; i < few_count; ++i)
-          for (int64_t j = 0; j < width; ++j) {
-            const int64_t row = few_rows ? i : at + j, column = few_rows ? at + j : i;
-            real& out = static_cast<real*>(g.c)[(batch * g.m + row) * g.n + column];
-            out = sums[i][j] + (bias ? bias[column] : 0) + (g.accumulate ? out : 0);
-          }
-      }
-    }
-  });
-}
 
 // Whether `depth` rows of a row-major B can be read to the ends of their last vectors. That reaches into the rows
 // after them, and only B's very last ones have none.
@@ -230,8 +158,7 @@ template <>
 void Backend::run(const Context& context, const Gemm& g) {
   const FlushDenormals flush;
   if (greater(g.m, greater(g.n, g.k)) <= kSmallSide) return multiply_small(g);
-  if (g.a.column_stride == 1 && g.b.row_stride == 1 && lesser(g.m, g.n) <= kFewRows && g.k >= 2 * kLanes)
-    return multiply_by_dots(g, g.m <= g.n);
+  if (dots_win(g)) return multiply_by_dots(g);
   // A column of C is also a row, which fills the vectors.
   if (g.n == 1 && g.m > 1 && !g.bias)
     return run(context, Gemm{g.batch, 1, g.m, g.k, transposed(g.b), transposed(g.a), nullptr, g.c, g.accumulate});

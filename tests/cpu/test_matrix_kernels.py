@@ -35,6 +35,7 @@ PRODUCTS = {
     "one row, large": (1, 2501, 1103),
     "two rows": (2, 700, 301),
     "few rows": (11, 515, 130),
+    "few columns": (301, 17, 203),
     "one column": (333, 1, 257),
     "deep": (9, 21, 9001),
     "tall": (1500, 13, 40),
