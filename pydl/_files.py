@@ -1,9 +1,12 @@
 """Opening files for every reader and writer: compression by suffix, and writes that cannot ruin the old file."""
 
 import errno
+import fcntl
 import importlib
+import itertools
 import os
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeAlias
@@ -67,28 +70,64 @@ def check_writable(path: StrPath) -> None:
         raise _os_error(errno.EACCES, path, f"The folder {folder} is read-only")
 
 
+def _remove_abandoned(temporary: str) -> None:
+    """A writer locks its temporary file, so one that can be locked was left by a process that was killed."""
+    with suppress(OSError):
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.path.samestat(os.fstat(descriptor), os.lstat(temporary)):
+                os.unlink(temporary)
+        finally:
+            os.close(descriptor)
+
+
+def _temporary_names(target: str) -> Iterator[str]:
+    """They recur, so that a write finds what the last one left. Each machine has its own, as locks may be local."""
+    folder, name = os.path.split(target)
+    stem = zlib.crc32(os.fsencode(f"{os.uname().nodename}/{name}"))
+    return (os.path.join(folder, f".pydl-{stem:08x}-{number}.tmp") for number in itertools.count())
+
+
+def _create_locked(temporary: str) -> int | None:
+    """A descriptor of the new file, or None if another writer has the name."""
+    _remove_abandoned(temporary)
+    try:
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        return None
+    with suppress(OSError):  # Where there are no locks, nothing counts as abandoned.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    if os.fstat(descriptor).st_nlink:
+        return descriptor
+    os.close(descriptor)
+    return None
+
+
 @contextmanager
 def _replacing(path: StrPath) -> Iterator[BinaryIO]:
     target = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(target), f".pydl-{os.urandom(8).hex()}.tmp")
+    names, temporary, descriptor = _temporary_names(target), "", None
     try:
-        with open(temporary, "xb") as file:
+        while descriptor is None:
+            descriptor = _create_locked(temporary := next(names))
+        # A copy, because a text wrapper around the file closes it, and the lock must last until the renaming.
+        with open(os.dup(descriptor), "wb") as file:
             with suppress(FileNotFoundError):
                 os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
             yield file
-        # Opened anew, because a text wrapper around `file` closes it.
-        descriptor = os.open(temporary, os.O_WRONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        os.fsync(descriptor)
         os.replace(temporary, target)
     except BaseException as error:
-        with suppress(OSError):
-            os.unlink(temporary)
+        if descriptor is not None:
+            with suppress(OSError):
+                os.unlink(temporary)
         if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
             error.filename = os.fspath(path)
         raise
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -125,7 +164,6 @@ def open_binary(path: StrPath) -> Iterator[BinaryIO]:
         return
 
     import lzma
-    import zlib
 
     try:
         with importlib.import_module(codec).open(path, "rb") as file:
