@@ -1,6 +1,6 @@
 // Drives the thread pool and the host allocator from several threads at once, for ThreadSanitizer. The loops write
 // plain memory that their caller then reads, so a missing barrier shows as a race.
-#include <atomic>
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -40,7 +40,9 @@ void nest_loops(int64_t tasks) {
   const int threads = threads_for(kLong);
   std::vector<int64_t> by_worker(threads);
   parallel_tasks(tasks, kLong, threads, [&](int64_t, int worker) {
-    parallel_for(10, kLong, [&](int64_t begin, int64_t end) { by_worker[worker] += end - begin; });
+    int64_t ones[10];
+    parallel_for(10, kLong, [&](int64_t begin, int64_t end) { std::fill(ones + begin, ones + end, 1); });
+    by_worker[worker] += std::accumulate(ones, ones + 10, int64_t{0});
   });
   expect(std::accumulate(by_worker.begin(), by_worker.end(), int64_t{0}) == 10 * tasks, "each task runs once");
 }
@@ -84,5 +86,4 @@ int main() {
   for (int caller = 0; caller < kCallers; ++caller) callers.emplace_back(call, caller);
   for (std::thread& caller : callers) caller.join();
   expect(host_memory().live == 0, "every block is returned");
-  std::puts("ThreadSanitizer found no race.");
 }
