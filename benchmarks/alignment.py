@@ -17,10 +17,9 @@ from pathlib import Path
 import pydl
 from benchmarks.process import python
 from benchmarks.report import Table
-from pydl.metrics.alignment import alignment_scores
-from pydl.models import WordAligner
-from pydl.text import read_parallel
-from pydl.text.pharaoh import read_alignments, write_alignments
+from pydl.metrics import alignment_scores
+from pydl.models.alignment.aligner import WordAligner
+from pydl.text import read_alignments, read_parallel, write_alignments
 
 _FILES = ("source", "target", "forward", "reverse")
 

@@ -87,6 +87,8 @@ def read_alignments(
     if is_path(data):
         with open_text(data, encoding) as file:
             rows = convert(file)
+        while lengths is not None and len(rows) > len(lengths) and not rows[-1].possible:
+            rows.pop()
     else:
         rows = convert(data)
     if lengths is not None and len(rows) != len(lengths):

@@ -127,7 +127,9 @@ class Search:
             )
             yield {"valid_bleu": bleu, "seconds": time.perf_counter() - start}, weights
             start = time.perf_counter()
-            better = tuner.improve(weights, (seed + left) % 2**64) if left else weights
-            if np.array_equal(np.float32(better), np.float32(weights)):
+            if not left:
+                return
+            better = tuner.improve(weights, (seed + left) % 2**64)
+            if better == np.array(weights, np.float32).tolist():
                 return
             weights = better

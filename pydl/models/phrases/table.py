@@ -72,10 +72,10 @@ class Table(NamedTuple):
         """The reverse of `state`. The decoder checks `arrays`."""
         words = [Vocabulary.from_state(each) for each in state["words"]]
         source, target = (
-            Text(_checked_block(*state[name], (), len(known)), known)
+            Text(_checked_block(state[name], (), len(known)), known)
             for name, known in zip(("source", "target"), words, strict=True)
         )
-        links = _checked_block(*state["links"], (2,), np.iinfo(np.int32).max)
+        links = _checked_block(state["links"], (2,), np.iinfo(np.int32).max)
         _require(len(source.block.offsets) == len(target.block.offsets) == len(links.offsets))
         kinds = ((np.int32, (2,)), (np.int64, ()), (np.int32, (3,)), (np.float32, (10,)))
         arrays = tuple(_checked(array, *kind) for array, kind in zip(state["arrays"], kinds, strict=True))
@@ -92,8 +92,8 @@ def _checked(array: Any, dtype: Any, row: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def _checked_block(ids: Any, offsets: Any, row: tuple[int, ...], limit: int) -> Block:
-    ids, offsets = _checked(ids, np.int32, row), _checked(offsets, np.int64, ())
+def _checked_block(saved: Any, row: tuple[int, ...], limit: int) -> Block:
+    ids, offsets = _checked(saved[0], np.int32, row), _checked(saved[1], np.int64, ())
     _require(len(offsets) and offsets[0] == 0 and offsets[-1] == len(ids) and (offsets[1:] >= offsets[:-1]).all())
     _require(ids.min(initial=0) >= 0 and ids.max(initial=-1) < limit)
     return Block(ids, offsets)

@@ -25,7 +25,7 @@ from pydl.text import Block, Parallel, as_tokenizer
 from pydl.text.pharaoh import read_alignments
 
 # The search of one sentence cannot be interrupted, and these keep it short.
-_MOST = {"max_phrase": _C._PhraseDecoder.MAX_PHRASE, "beam": 2000, "table_limit": 1000, "n": 1000}
+_MOST = {"max_phrase": _C._PhraseDecoder.MAX_PHRASE, "beam": 1000, "table_limit": 1000, "n": 1000}
 # More pairs would only make the tuning of sixteen weights slower.
 _MOST_VALID = 3000
 _NO_LIMIT = 1 << 30

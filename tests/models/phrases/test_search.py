@@ -18,7 +18,7 @@ def tiny_model(seed, order):
         target = [f"t{source[i] + rng.integers(2)}" for i in places]
         rows.append(([f"s{word}" for word in source], target, [(i, j) for j, i in enumerate(places)]))
     sources, targets, links = zip(*rows, strict=True)
-    model = PhraseTranslator(order=order, beam=2000).fit(sources, targets, alignments=links)
+    model = PhraseTranslator(order=order, beam=1000).fit(sources, targets, alignments=links)
     model.weights = {name: weight + rng.normal(0, 0.2) for name, weight in model.weights.items()}
     return model
 

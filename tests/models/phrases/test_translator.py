@@ -136,7 +136,7 @@ def test_ctrl_c_stops_a_long_translation(model):
     timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        model.predict([" ".join(TRAIN[0] * 100)], beam=2000)
+        model.predict([" ".join(TRAIN[0] * 100)], beam=1000)
     timer.join()
     assert model.predict("cat") == "ku"
 
