@@ -6,10 +6,10 @@ its error rate is shown for both and for their intersection.
 """
 
 import argparse
+import importlib.metadata
 import importlib.util
 import statistics
 import sys
-import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -52,7 +52,9 @@ def _times(library: str, folder: Path, threads: int, rounds: int) -> list[float]
     source, target, forward, reverse = (str(folder / name) for name in _FILES)
     command = ["-m", "pydl", "align", "train", source, target, "--alignments", forward, "-q"]
     if library == "eflomal":
-        script = f"{sysconfig.get_path('scripts')}/eflomal-align"
+        script = next(
+            str(file.locate()) for file in importlib.metadata.files(library) or () if file.name == "eflomal-align"
+        )
         command = [script, "-s", source, "-t", target, "-f", forward, "-r", reverse, "--overwrite"]
     inside = ["-m", "benchmarks.alignment", str(folder), "--library", library]
     runs = [(float(_run(threads, *inside)[1]), _run(threads, *command)[0]) for _ in range(rounds)]

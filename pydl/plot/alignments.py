@@ -41,7 +41,8 @@ def alignment(
     rows, columns = map(len, sides)
     if not (0 < rows <= _MOST_WORDS and 0 < columns <= _MOST_WORDS):
         raise ValueError(f"a picture takes 1 to {_MOST_WORDS} words a side, got {rows} and {columns}")
-    ours, truth = (read_alignments([row], lengths=[(rows, columns)])[0] for row in (links, gold or []))
+    given = links, [] if gold is None else gold
+    ours, truth = (read_alignments([row], lengths=[(rows, columns)])[0] for row in given)
     labels = [[w if len(w) <= _LONGEST_LABEL else f"{w[: _LONGEST_LABEL - 1]}…" for w in side] for side in sides]
     left, top = (_LETTER * max(map(len, side)) for side in labels)
     size = max(_CELL * columns + left + 0.5, 2.5), _CELL * rows + top + 0.4 + 0.3 * (bool(title) + (gold is not None))
