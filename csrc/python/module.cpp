@@ -10,6 +10,7 @@
 namespace pydl::python {
 
 void bind_align(py::module_& module);
+void bind_calls(py::module_& module);
 void bind_ngram(py::module_& module);
 void bind_phrases(py::module_& module);
 
@@ -84,6 +85,7 @@ PYBIND11_MODULE(_C, module) {
           },
   });
   bind_errors(module);
+  bind_calls(module);
   create_tensor_type(module);
   add_public(module, "Tensor", module.attr("Tensor"));
   for (const auto bind :
