@@ -9,11 +9,12 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from pydl import _C
+from pydl.distributed._job import join
 from pydl.metrics.alignment import alignment_scores
 from pydl.models.alignment.text import Text, for_aligner, key_ids, learn_keys, pair_lengths, unpack_links
 from pydl.models.base import Model, Record
 from pydl.models.checks import check_choice, check_integer
-from pydl.models.neural import Callback, as_callbacks
+from pydl.models.neural import Callback, as_callbacks, should_stop
 from pydl.models.progress import Progress, describe
 from pydl.text import Block, Vocabulary, as_tokenizer, read_parallel
 from pydl.text.pharaoh import Alignment, Link, read_alignments
@@ -47,12 +48,6 @@ def check_trainable(source: Text, target: Text) -> None:
     """Raise unless some pair can teach something."""
     if not (source.lengths * target.lengths).any():
         raise ValueError("there is no pair with words on both sides to train on")
-
-
-def should_stop(callbacks: Sequence[Callback], model: Model, record: Record) -> bool:
-    """Calls every callback, and gives whether one returned True."""
-    answers = [callback(model, record) for callback in callbacks]
-    return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
 
 
 class WordAligner(Model):
@@ -148,6 +143,7 @@ class WordAligner(Model):
         *,
         further: bool,
     ) -> Self:
+        join()
         self._check_options()
         callbacks = as_callbacks(callbacks)
         if valid is not None and not (isinstance(valid, tuple | list) and len(valid) == 3):
@@ -193,7 +189,7 @@ class WordAligner(Model):
             self.history = [*self.history, record]
             progress.advance(1, len(self.history), loss)
             progress.say(describe(record))
-            done = should_stop(callbacks, self, record)
+            done = should_stop(list(callbacks), self, record)
             start = time.perf_counter()
             return done
 

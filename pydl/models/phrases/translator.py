@@ -10,12 +10,13 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 
 from pydl import _C
-from pydl.models.alignment.aligner import WordAligner, check_trainable, should_stop
+from pydl.distributed._job import join
+from pydl.models.alignment.aligner import WordAligner, check_trainable
 from pydl.models.alignment.text import Text, pack_links, pair_lengths
 from pydl.models.base import Model, Record
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.ngram import NGramLM
-from pydl.models.neural import Callback, as_callbacks
+from pydl.models.neural import Callback, as_callbacks, should_stop
 from pydl.models.phrases.search import DEFAULT_WEIGHTS, Search, Settings, train_language_model, weight_list
 from pydl.models.phrases.table import PhrasePair, Table
 from pydl.models.progress import Progress, describe
@@ -122,6 +123,7 @@ class PhraseTranslator(Model):
         """Add more pairs, and make the tables anew from all. Tuning starts from the present `weights`."""
         for name in options.keys() - FitOptions.__annotations__.keys():
             raise TypeError(f"PhraseTranslator's fit takes no argument {name!r}")
+        join()
         self._check_options()
         weight_list(self.weights)
         callbacks, alignments = as_callbacks(options.get("callbacks")), options.get("alignments")
