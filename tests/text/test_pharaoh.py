@@ -25,7 +25,12 @@ def test_writing(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    ["0-0 1p1 2-1\n\n0-1\n", "\ufeff2-1\t1?1 0-0 0-0 \r\n\r\n0-1", "0p0 0-0 1P1 2-1\n \n0-1\n\n", "1-1 2p2 3-2\n\n1-2\n"],
+    [
+        "0-0 1p1 2-1\n\n0-1\n",
+        "\ufeff2-1\t1?1 0-0 0-0 \r\n\r\n0-1",
+        "0p0 0-0 1P1 2-1\n \n0-1\n\n",
+        "1-1 2p2 3-2\n\n1-2\n",
+    ],
 )
 def test_the_forms_of_a_file(file, content):
     assert read_alignments(file(content), lengths=LENGTHS) == ROWS
