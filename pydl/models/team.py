@@ -100,7 +100,7 @@ def write_once(path: StrPath, write: Callable[[], object]) -> None:
 
     It is no collective operation, so scripts may also save in one rank only, or under a name for each rank.
     """
-    if (job := joined()) is None:
+    if (job := joined()) is None or not isinstance(path, str | os.PathLike):
         write()
         return
     stage, name = job.stage, os.path.abspath(path)

@@ -1,12 +1,12 @@
 """Words, their ids and their counts."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pydl import _C
+from pydl._cached import cached_property
 
 
 class Vocabulary:

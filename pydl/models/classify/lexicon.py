@@ -1,12 +1,12 @@
 """Which row of the embedding table each word and n-gram has."""
 
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from pydl import _C, Tensor
+from pydl._cached import cached_property
 from pydl.models.classify.design import Design
 from pydl.text import Block, Corpus, Vocabulary, hash_ngrams
 from pydl.text.features import check_ngrams

@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from unicodedata import normalize
@@ -12,6 +11,7 @@ from unicodedata import normalize
 import numpy as np
 
 from pydl._C import Tensor, _nearest_vectors, _sketch_vectors
+from pydl._cached import cached_property
 from pydl._files import StrPath, format_suffix
 from pydl.models.checks import check_integer
 from pydl.models.embeddings import analysis, evaluation, formats, mapped

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
+from pydl._cached import cached_property
 from pydl.metrics.perplexity import perplexity
 from pydl.models.checks import check_integer, check_number
 from pydl.text import Block, Corpus, Tokenizer, Vocabulary, files

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from pydl._cached import cached_property
 from pydl.metrics.labels import Label, distinct
 from pydl.metrics.schemes import OUTSIDE, PLAIN, PREFIXES, convert_tags, parse, spell
 from pydl.text import Block
