@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from tests import images, reviews, tagged
+from tests import captioned, images, reviews, tagged
 
 _WORDS = "the stock market fell paris man king woman queen russia river new york a of in rose city france"
 
@@ -56,6 +56,7 @@ _FILES = {
     r"\w+\.(en|tgt)": _translated,
     r"(train|test)\.csv": _table,
     r"(more-|new-)?photos/": _photos,
+    r"flickr8k/": lambda path: captioned.write_flickr(path, *captioned.squares()),
     r"(fashion-)?mnist/": _idx,
     r"shoe\.png": lambda path: images.picture(images.stripes(1)[0][0]).save(path),
     r"eng\.(train|testa|testb)": lambda path: tagged.write_conll(path, *tagged.entities(15)),

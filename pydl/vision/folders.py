@@ -14,8 +14,9 @@ from pydl._files import StrPath
 from pydl.vision import idx
 
 # HEIC cannot be decoded. It is listed so that such photos are reported and not passed over.
-_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|p[bgpn]m|tiff?|webp|avif|jp2|hei[cf])$", re.IGNORECASE)
-_SPLITS = {
+SUFFIXES = r"\.(jpe?g|jpe|jfif|png|bmp|gif|p[bgpn]m|tiff?|webp|avif|jp2|hei[cf])"
+_SUFFIX = re.compile(f"{SUFFIXES}$", re.IGNORECASE)
+SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
@@ -70,7 +71,7 @@ def _idx_splits(folder: Path) -> dict[str, Path]:
     for place in (folder, folder / "raw", *sorted(folder.glob("*/raw"))):
         splits: dict[str, Path] = {}
         for stem, path in idx.find_idx(place, "images").items() if place.is_dir() else ():
-            split = next((_SPLITS[word] for word in re.split(r"[-_.]", stem) if word in _SPLITS), "")
+            split = next((SPLITS[word] for word in re.split(r"[-_.]", stem) if word in SPLITS), "")
             if split in splits:
                 raise ValueError(f"{place} holds both {splits[split].name} and {path.name}; name the one to use")
             splits[split] = path
@@ -83,7 +84,7 @@ def _idx_splits(folder: Path) -> dict[str, Path]:
 
 def _folder_splits(folder: Path) -> dict[str, Path]:
     children = subfolders(folder)
-    splits = {_SPLITS[child.name.lower()]: child for child in children if child.name.lower() in _SPLITS}
+    splits = {SPLITS[child.name.lower()]: child for child in children if child.name.lower() in SPLITS}
     if len(splits) == 1 and len(children) > 1:
         # Beside "bus" and "car", a folder of images named "train" is a class.
         (only,) = splits.values()
