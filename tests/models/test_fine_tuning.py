@@ -21,8 +21,7 @@ def _small(monkeypatch):
 def pretrained():
     """Random weights, with batch norm that has seen data."""
     network = models.resnet18()
-    with pydl.no_grad():
-        network(pydl.randn(4, 3, 16, 16))
+    network.bn1.running_mean.uniform_(-0.1, 0.1)
     return network
 
 
@@ -31,6 +30,7 @@ def test_resnet_gets_a_new_head_and_imagenets_input_and_loads_without_its_module
     model = ImageClassifier(pretrained, epochs=4).fit(IMAGES, LABELS)
     assert model.score(IMAGES, LABELS) == 1
     assert max(record["lr"] for record in model.history) <= 1e-3
+    assert pydl.equal(model.network.bn1.running_mean, pretrained.bn1.running_mean)
     assert pretrained.training
     assert all(pydl.equal(tensor, before[name]) for name, tensor in pretrained.state_dict().items())
 
@@ -49,7 +49,8 @@ def test_frozen_layers_stay_as_they_are_also_after_loading(tmp_path):
         return nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(144, 10))
 
     network = layers().requires_grad_(False)
-    network(pydl.randn(2, 3, 8, 8))
+    for _ in range(40):
+        network(pydl.randn(2, 3, 8, 8))
     ImageClassifier(network).fit(IMAGES, LABELS).save(tmp_path / "model")
     model = ImageClassifier.load(tmp_path / "model", arch=layers()).partial_fit(IMAGES, LABELS)
     assert model.score(IMAGES, LABELS) == 1
@@ -60,9 +61,18 @@ def test_frozen_layers_stay_as_they_are_also_after_loading(tmp_path):
 def test_a_changed_resnet_is_not_taken_for_the_stock_one():
     network = models.resnet18(num_classes=3)
     assert transfer.Origin.of(network, False).name == "resnet18"
+    network(pydl.randn(2, 3, 8, 8))
     assert not transfer.is_pretrained(network)
     network.maxpool = nn.Identity()
     assert transfer.Origin.of(network, False).name is None
+
+
+def test_alexnet_is_pretrained_once_its_filters_have_grown(monkeypatch):
+    monkeypatch.setattr(nn, "Linear", nn.Identity)  # The dense layers only take time.
+    network = models.alexnet()
+    assert not transfer.is_pretrained(network)
+    network.features[0].weight.detach().mul_(3)
+    assert transfer.is_pretrained(network)
 
 
 def test_fine_tuning_from_the_command_line(pretrained, tmp_path, monkeypatch, capsys):

@@ -47,7 +47,7 @@ def test_published_weights_are_downloaded_once_and_checked(reference, server, tm
     published = models.ResNet18_Weights.DEFAULT
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr(published, "url", url + "resnet.pth")
-    save_file(reference.state_dict(), folder / "resnet.pth")
+    torch.save(reference.state_dict(), folder / "resnet.pth")
     with pytest.raises(ValueError, match="hash"):
         models.resnet18(pretrained=True)
     monkeypatch.setattr(published, "checksum", hashlib.sha256((folder / "resnet.pth").read_bytes()).hexdigest())

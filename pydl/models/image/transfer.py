@@ -20,6 +20,7 @@ from pydl.vision import models
 STOCK: dict[str, Any] = {"resnet18": models.resnet18, "alexnet": models.alexnet}
 
 _IMAGENET_SIDE = 224
+_FEWEST_BATCHES = 32
 _HEAD_IMAGES, _HEAD_STEPS, _HEAD_RATE = 1024, 30, 2
 
 
@@ -90,10 +91,13 @@ def is_imagenet_network(network: nn.Module) -> bool:
 
 
 def is_pretrained(network: nn.Module) -> bool:
-    """Whether batch norm has seen data. AlexNet has none, and has learnt if its first filters have left their range."""
+    """Whether batch norm has seen much data. AlexNet has none, and has learnt if its filters have left their range."""
     for part in network.modules():
-        if isinstance(part, nn.BatchNorm2d) and part.running_mean is not None and bool(part.running_mean.any()):
-            return True
+        if isinstance(part, nn.BatchNorm2d) and part.running_mean is not None and part.num_batches_tracked is not None:
+            # Published weights may lack the count, and a call to try a new network out is no training.
+            tried_out = 0 < int(part.num_batches_tracked) < _FEWEST_BATCHES
+            if bool(part.running_mean.any()) and not tried_out:
+                return True
         if isinstance(part, models.AlexNet):
             filters = next(iter(part.parameters())).detach()
             if float(filters.abs().max()) > 1.01 * filters[0].numel() ** -0.5:
