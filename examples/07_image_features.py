@@ -113,10 +113,11 @@ def small_alexnet(classes: int) -> nn.Sequential:
 def look_inside(lesson: Lesson, network: nn.Module, layers: dict[str, str], images: Tensor) -> None:
     lesson.save(plot.filters(network), "filters")
     for depth, layer in layers.items():
-        found = units.top_patches(network, layer, images, range(lesson.size(16, 4)))
-        liveliest = sorted(found, key=lambda unit: -found[unit][-1].activation)[: lesson.size(5, 2)]
+        found = units.top_patches(network, layer, images, range(lesson.size(10, 3)))
+        # Training leaves some units dead: nothing excites them.
+        shown = sorted(found, key=lambda unit: found[unit][-1].activation <= 0)[: lesson.size(5, 2)]
         title = f"What excites units of the {depth} convolution"
-        lesson.save(plot.patches({unit: found[unit] for unit in liveliest}, title=title, columns=5), depth)
+        lesson.save(plot.patches({unit: found[unit] for unit in shown}, title=title, columns=5), depth)
 
 
 def main() -> dict[str, float]:

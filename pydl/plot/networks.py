@@ -23,11 +23,11 @@ def _around_grey(tile: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * tile / (np.abs(tile).max(initial=0) or 1)
 
 
-def _draw_tiles(axes: Any, tiles: Sequence[np.ndarray], columns: int) -> None:
-    """Tiles (C, h, w) with values from 0 to 1, each in the middle of its cell. Other than 3 channels are averaged."""
-    height, width = np.max([tile.shape[1:] for tile in tiles], axis=0)
+def _draw_tiles(axes: Any, tiles: Sequence[np.ndarray], columns: int, cell: Sequence[int]) -> None:
+    """Tiles (C, h, w) with values from 0 to 1, each centred in a `cell`. Other than 3 channels are averaged."""
+    height, width = cell
     # Enlarging small tiles keeps the gaps between them thin.
-    zoom = max(1, 24 // max(height, width, 1))
+    zoom = -(-24 // max(height, width, 1))
     down, across = zoom * height + 2, zoom * width + 2
     sheet = np.ones((3, -(-len(tiles) // columns) * down, columns * across))
     for index, tile in enumerate(tiles):
@@ -49,7 +49,7 @@ def filters(network: "Module", *, path: StrPath | None = None, title: str = "Fir
     columns = min(len(weights), 8 * math.ceil(math.sqrt(len(weights)) / 6))
     figure = Figure(figsize=(max(4, 0.45 * columns), 0.45 * -(-len(weights) // columns) + 0.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    _draw_tiles(figure.add_subplot(), list(map(_around_grey, weights)), columns)
+    _draw_tiles(figure.add_subplot(), list(map(_around_grey, weights)), columns, weights.shape[2:])
     return save(figure, path)
 
 
@@ -64,6 +64,7 @@ def patches(
     # Stretching each channel over all the patches undoes the normalisation of the network's input.
     pixels = np.hstack([patch.pixels.reshape(len(patch.pixels), -1) for unit in found.values() for patch in unit])
     low, span = pixels.min(1)[:, None, None], np.ptp(pixels, axis=1)[:, None, None].clip(1e-12)
+    cell = np.max([patch.pixels.shape[1:] for unit in found.values() for patch in unit], axis=0)
     columns = min(columns, len(found))
     rows = -(-len(found) // columns)
     figure = Figure(figsize=(1.7 * columns + 0.3, 3.4 * rows + 0.3), layout="constrained")
@@ -73,8 +74,8 @@ def patches(
         row, column = divmod(index, columns)
         above, below = (figure.add_subplot(grid[2 * row + half, column]) for half in range(2))
         side = math.ceil(math.sqrt(len(best)))
-        _draw_tiles(above, [(patch.pixels - low) / span for patch in best], side)
-        _draw_tiles(below, [_around_grey(patch.projection) for patch in best], side)
+        _draw_tiles(above, [(patch.pixels - low) / span for patch in best], side, cell)
+        _draw_tiles(below, [_around_grey(patch.projection) for patch in best], side, cell)
         above.set_title(f"unit {unit}")
         if not column:
             above.set_ylabel("strongest patches")
