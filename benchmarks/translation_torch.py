@@ -48,7 +48,7 @@ def _as_tuple(state: Any) -> State:
 
 
 class Twin(nn.Module):
-    """The encoder is packed, as it must be to read backwards. The decoder is padded, which is faster in PyTorch."""
+    """The encoder is packed, as it must be to read backwards. The decoder is padded, so it can use oneDNN."""
 
     def __init__(self, saved: dict[str, Any], dropout: float = 0.0) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""`pydl translate train|predict|evaluate|plot`."""
+"""`pydl translate train|predict|evaluate|plot|phrases`."""
 
 import inspect
 from pathlib import Path
@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Option, Typer
 import pydl
 from pydl.cli import options
 from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_lines, write_table
+from pydl.cli.phrases import phrases
 
 app = Typer(help="Translation, and other tasks that turn one text into another.", rich_markup_mode=None)
 
@@ -35,11 +36,17 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _taken_by(function: Any, given: dict[str, Any], what: str) -> dict[str, Any]:
-    """`given`, unless `function` lacks one of those arguments."""
-    for name in given.keys() - inspect.signature(function).parameters.keys():
-        raise BadParameter(f"it does not apply to {what}", param_hint=f"--{name.replace('_', '-')}")
-    return given
+def _check_flags(function: Any, given: dict[str, Any], what: str) -> None:
+    """Raise if `function` lacks one of the arguments `given`."""
+    if foreign := given.keys() - inspect.signature(function).parameters.keys():
+        raise BadParameter(f"it does not apply to {what}", param_hint=f"--{min(foreign).replace('_', '-')}")
+
+
+def _ngram(path: Path, tokenizer: Any) -> Any:
+    from pydl.models.language.ngram import NGramLM, is_arpa
+
+    # An ARPA file does not say how its text was split.
+    return NGramLM.load(path, tokenizer=tokenizer) if is_arpa(path) else NGramLM.load(path)
 
 
 @app.command()
@@ -73,6 +80,10 @@ def train(
     max_phrase: Annotated[int | None, Option(help="Phrases: the most words of a phrase.")] = None,
     order: Annotated[int | None, Option(help="Phrases: the order of the n-gram model.")] = None,
     distortion_limit: Annotated[int | None, Option(help="Phrases: the longest jump in the source.")] = None,
+    table_limit: Annotated[int | None, Option(help="Phrases: the most translations of a phrase.")] = None,
+    tuning_rounds: Annotated[int | None, Option(help="Phrases: the rounds of tuning on --valid.")] = None,
+    alignments: Annotated[Path | None, Option(help="Phrases: the pairs' word alignments, as i-j links.")] = None,
+    ngram: Annotated[Path | None, Option(help="Phrases: an n-gram model of the target language.")] = None,
     lowercase: options.Lowercase = False,
     punctuation: options.Punctuation = "keep",
     columns: Columns = None,
@@ -85,7 +96,7 @@ def train(
         raise BadParameter(f"{method!r} is neither neural nor phrases", param_hint="--method")
     if valid and len(valid) > 2:
         raise BadParameter("give it once, or once for the source and once for the target", param_hint="--valid")
-    check_model_output(output, source, target, checkpoint, *map(Path, valid or ()))
+    check_model_output(output, source, target, checkpoint, alignments, ngram, *map(Path, valid or ()))
     design = _given(
         cell=cell,
         attention=attention,
@@ -104,15 +115,21 @@ def train(
         max_phrase=max_phrase,
         order=order,
         distortion_limit=distortion_limit,
+        table_limit=table_limit,
+        tuning_rounds=tuning_rounds,
         tokenizer=options.tokenizer(lowercase, punctuation),
         seed=seed,
     )
-    run = _given(patience=patience, checkpoint=checkpoint)
+    run, parts = _given(patience=patience, checkpoint=checkpoint), _given(alignments=alignments, ngram=ngram)
     if attention == "none":
         design["attention"] = None
     kind: Any = pydl.models.Translator if method == "neural" else pydl.models.PhraseTranslator
-    _taken_by(kind, design if method == "neural" else design | run, f"--method {method}")
-    (run if method == "neural" else design)["verbose"] = not quiet
+    _check_flags(kind, design | (parts if method == "neural" else run), f"--method {method}")
+    if method == "neural":
+        run["verbose"] = not quiet
+    else:
+        design["verbose"] = not quiet
+        run = _given(alignments=alignments, language_model=ngram and _ngram(ngram, design.get("tokenizer")))
     held = None if not valid else options.path_or_fraction(valid[0]) if len(valid) == 1 else tuple(valid)
     kind(**design).fit(source, target, held, columns=columns, encoding=encoding, **run).save(output)
 
@@ -122,16 +139,13 @@ def _load(path: Path, others: list[Path] | None, device: str, **search: Any) -> 
     document, search = pydl.load(path, map_location="cpu"), _given(**search)
     if isinstance(document, dict) and document.get("kind") == "PhraseTranslator":
         kind = pydl.models.PhraseTranslator
-        _taken_by(kind.predict, search | _given(ensemble=others or None, device=_unless_cpu(device)), "phrases")
-        return kind.load(path), search
-    model = pydl.models.Translator.load(path, device=device)
+        neural = _given(ensemble=others or None, device=None if device == "cpu" else device)
+        _check_flags(kind.predict, search | neural, "a model of phrases")
+        return kind._from_document(document, path, {}), search
+    model = pydl.models.Translator._from_document(document, path, {"device": device})
     if not others:
         return model, search
     return model.ensemble([model, *(model.load(other, device=device) for other in others)]), search
-
-
-def _unless_cpu(device: str) -> str | None:
-    return None if device == "cpu" else device
 
 
 @app.command()
@@ -211,3 +225,6 @@ def plot(
     """Draw where a neural model looks while it translates SENTENCE."""
     _check_picture(output, model)
     pydl.plot.attention(*pydl.models.Translator.load(model, device=device).attend(sentence), path=output)
+
+
+app.command()(phrases)

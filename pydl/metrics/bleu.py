@@ -15,7 +15,7 @@ def _rows(name: str, values: Any) -> list[Any]:
     return list(values)
 
 
-def _paired(hypotheses: Any, references: Any) -> tuple[list[str], list[list[str]]]:
+def _paired(hypotheses: Any, references: Any, tokenize: str) -> tuple[list[str], list[list[str]]]:
     hypotheses, references = _rows("hypotheses", hypotheses), _rows("references", references)
     if len(hypotheses) != len(references):
         raise ValueError(
@@ -32,7 +32,7 @@ def _paired(hypotheses: Any, references: Any) -> tuple[list[str], list[list[str]
             if not isinstance(text, str):
                 raise TypeError(f"BLEU compares strings, but row {row} holds {text!r:.80}; join tokens with spaces")
     # Alternatives of one word each could not score, so these are tokens that would be compared one at a time.
-    lists = [row for row in choices if len(row) > 1]
+    lists = [row for row in choices if len(row) > 1 and tokenize not in ("char", "zh")]
     if lists and all(len(text.split()) == 1 for row in lists for text in row) and any(" " in h for h in hypotheses):
         raise TypeError(f"the references look like lists of tokens, such as {lists[0]!r:.60}; join tokens with spaces")
     return hypotheses, choices
@@ -54,7 +54,7 @@ def _capped(score: float) -> float:
 
 def bleu_scores(hypotheses: Any, references: Any, *, tokenize: str = "none", lowercase: bool = False) -> dict[str, Any]:
     """`bleu` with its parts: the `precisions` of 1- to 4-grams, the `brevity_penalty` and the `length_ratio`."""
-    score = _score(*_paired(hypotheses, references), tokenize, lowercase, short=False)
+    score = _score(*_paired(hypotheses, references, tokenize), tokenize, lowercase, short=False)
     return {
         "bleu": _capped(score.score),
         "precisions": list(score.precisions),
@@ -74,7 +74,7 @@ def bleu(hypotheses: Any, references: Any, *, tokenize: str = "none", lowercase:
 
 def sentence_bleu(hypothesis: str, references: Any, *, tokenize: str = "none", lowercase: bool = False) -> float:
     """The BLEU of one sentence against a string or a list of them. Orders that it is too short for do not count."""
-    return _capped(_score(*_paired([hypothesis], [references]), tokenize, lowercase, short=True).score)
+    return _capped(_score(*_paired([hypothesis], [references], tokenize), tokenize, lowercase, short=True).score)
 
 
 def bleu_by_length(
@@ -91,7 +91,7 @@ def bleu_by_length(
     lengths: a number for each sentence, usually that of its source's tokens.
     bounds: the greatest length of each group but the last.
     """
-    hypotheses, references = _paired(hypotheses, references)
+    hypotheses, references = _paired(hypotheses, references, tokenize)
     lengths = np.asarray(lengths)
     if lengths.shape != (len(hypotheses),):
         raise ValueError(f"there are {len(hypotheses)} hypotheses, but lengths has the shape {lengths.shape}")

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from pydl.cli import main
-from pydl.models import Translator
+from pydl.models import NGramLM, PhraseTranslator, Translator
 from tests.sentences import write_lines
 from tests.translated import pairs
 
@@ -48,6 +48,18 @@ def test_an_ensemble(run):
     assert [(text, pytest.approx(float(score), abs=1e-4))] == Translator.ensemble(models).nbest(TEST[0], 1)
 
 
+@pytest.mark.filterwarnings("ignore:the counts of")
+def test_phrases(run):
+    NGramLM(order=2).fit(TARGET).save("model.arpa")
+    assert run("train de en -o model --method phrases --max-phrase 2 --ngram model.arpa")[0] == 0
+    model = PhraseTranslator(max_phrase=2).fit(SOURCE, TARGET, language_model=NGramLM.load("model.arpa"))
+    assert run("predict model test")[1].split("\n") == [*model.predict(TEST), ""]
+    assert run("predict model test --nbest 1")[1].count("\n") == 4
+    assert json.loads(run("evaluate model de en --beam 3 --json")[1]) == model.evaluate(SOURCE, TARGET, beam=3)
+    assert run("phrases model w1")[1].splitlines()[1].startswith("w1,")
+    assert "does not apply to a model of phrases" in run("predict model test --ensemble model")[2]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -55,6 +67,7 @@ def test_an_ensemble(run):
         ("train de -o model", "name that too"),
         ("train de en -o en", "would replace"),
         ("train de en -o model --order 3", "does not apply to --method neural"),
+        ("train de en -o model --method phrases --patience 3", "does not apply to --method phrases"),
         ("train de en -o model --method rules", "neither"),
         ("predict de test", "not a safetensors file"),
     ],

@@ -39,6 +39,7 @@ def test_tokens_are_taken_as_given_unless_a_tokenizer_is_named():
     pair = ["It is so, I say."], ["it is so , i say ."]
     assert bleu(*pair) < 20
     assert bleu(*pair, tokenize="13a", lowercase=True) == 100
+    assert bleu(["我们 走吧"], [["我们走吧", "走吧"]], tokenize="zh") == 100
 
 
 def test_by_length():

@@ -16,8 +16,8 @@ from pydl.models.translation.network import TranslatorNetwork
 from pydl.models.translation.words import Packed, batches_by_length
 from pydl.text import Block
 
-# Pairs are sorted by their length times a random factor, whose logarithm has this deviation.
-_LENGTH_NOISE = 0.2
+# Pairs are sorted by the length of their longer side times a random factor, whose logarithm has this deviation.
+_LENGTH_NOISE = 0.05
 _VALID_TOKENS, _VALID_SENTENCES = 8192, 256
 
 # A run reads about this many target tokens, within these numbers of epochs.
@@ -91,14 +91,15 @@ class TranslationTask(Task):
     replayable: bool = False  # the host reads the sizes of packed steps
 
     def __post_init__(self) -> None:
-        self._lengths = self.train.lengths()
+        lengths = self.train.lengths()
+        self._keys = np.log(np.maximum(*(np.diff(side.offsets) for side in self.train)))
         # No pair weighs more than a batch, so none of them is left empty.
-        steps = math.ceil(len(self._lengths) / self.batch_size)
-        self._weights = np.minimum(self._lengths, self._lengths.sum() // steps)
+        steps = math.ceil(len(lengths) / self.batch_size)
+        self._weights = np.minimum(lengths, lengths.sum() // steps)
         self.steps_per_epoch = int(min(steps, self._weights.sum() // self._weights.max()))
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        order = np.argsort(np.log(self._lengths) + _LENGTH_NOISE * rng.standard_normal(len(self._lengths)))
+        order = np.argsort(self._keys + _LENGTH_NOISE * rng.standard_normal(len(self._keys)))
         before = np.cumsum(self._weights[order]) - self._weights[order]
         steps = before * self.steps_per_epoch // self._weights.sum()
         batches = np.split(order, np.flatnonzero(np.diff(steps)) + 1)
