@@ -75,6 +75,7 @@ def _translator(options: argparse.Namespace, kind: Any = Translator, **own: Any)
 def _trained(options: argparse.Namespace, name: str) -> tuple[Any, float]:
     """A model and the seconds that its training took, from the folder if it is there."""
     path, note, checkpoint = (options.models / f"{name}.{end}" for end in ("safetensors", "seconds", "checkpoint"))
+    model: Any
     if not note.exists():
         data = (*_files(options, "train"), tuple(_files(options, "val")))
         if name == "phrases":
@@ -99,7 +100,7 @@ def _quality(options: argparse.Namespace) -> Table:
     for row in options.rows:
         names, beam = _ROWS[row]
         models, seconds = zip(*(_trained(options, name) for name in names), strict=True)
-        model = models[0] if len(models) == 1 else Translator.ensemble(models)
+        model: Any = models[0] if len(models) == 1 else Translator.ensemble(models)
         start = time.perf_counter()
         outputs = model.predict(source, beam=beam)
         times = [f"{sum(seconds):.0f}", f"{time.perf_counter() - start:.2f}"]

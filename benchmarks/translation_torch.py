@@ -1,6 +1,6 @@
 """The network of `Translator` and its beam search in PyTorch, which is both the peer and the tests' oracle.
 
-As a program it translates a file: python -m benchmarks.translation_torch MODEL TEXT, with a MODEL from `export`.
+As a program it translates a file: python -m benchmarks.translation_torch MODEL TEXT DEVICE, with MODEL from `export`.
 """
 
 import math
@@ -68,11 +68,12 @@ class Twin(nn.Module):
         decoder.bias = nn.Parameter(torch.zeros(len(saved["target"])))
         if attends:
             encoder.norm, decoder.bridge = nn.LayerNorm(hidden), nn.Linear(hidden, layers * hidden)
-            decoder.attention = nn.Module()
-            decoder.attention.key = nn.Linear(hidden, hidden, bias=False)
-            decoder.attention.query = nn.Linear(hidden, hidden)
+            attention: Any = nn.Module()
+            decoder.attention = attention
+            attention.key = nn.Linear(hidden, hidden, bias=False)
+            attention.query = nn.Linear(hidden, hidden)
         if self.kind == "additive":
-            decoder.attention.score = nn.Parameter(torch.zeros(hidden))
+            attention.score = nn.Parameter(torch.zeros(hidden))
         self.load_state_dict(saved["weights"])
         self.rarity = nn.Buffer(1 / torch.tensor(saved["counts"]), persistent=False)
 
@@ -142,8 +143,8 @@ class Twin(nn.Module):
         """One batch, of which finished sentences drop out. A hypothesis that ends keeps its place in the beam."""
 
         def over_beam(layer: Any, x: Tensor, state: State) -> tuple[Tensor, State]:
-            cell = torch.lstm_cell if len(state) == 2 else torch.gru_cell
-            after = _as_tuple(cell(x.flatten(0, 1), state if len(state) == 2 else state[0], *layer.all_weights[0]))  # type: ignore[operator]
+            cell: Any = torch.lstm_cell if len(state) == 2 else torch.gru_cell
+            after = _as_tuple(cell(x.flatten(0, 1), state if len(state) == 2 else state[0], *layer.all_weights[0]))
             return after[0].unflatten(0, x.shape[:2]), after
 
         source, lengths = self.read(sentences)
@@ -202,4 +203,4 @@ class Twin(nn.Module):
 
 if __name__ == "__main__":
     with open(sys.argv[2], encoding="utf-8") as file:
-        print(*Twin(torch.load(sys.argv[1])).to(*sys.argv[3:] or ["cpu"]).eval().predict(list(file)), sep="\n")
+        print(*Twin(torch.load(sys.argv[1])).to(sys.argv[3]).eval().predict(list(file)), sep="\n")

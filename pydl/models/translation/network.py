@@ -13,13 +13,13 @@ class Encoder(nn.Module):
     layer's result is then added to its input, so a value still tells which word it stands for.
     """
 
-    def __init__(self, words: int, hidden: int, layers: int, cell: str, attended: bool, dropout: float) -> None:
+    def __init__(self, words: int, hidden: int, layers: int, cell: str, attended: bool) -> None:
         super().__init__()
         self.embedding = new_embedding(words, hidden)
         both_ways = [CELLS[cell](hidden, hidden // 2, bidirectional=True)] if attended else []
         self.layers = nn.ModuleList([*both_ways, *(CELLS[cell](hidden, hidden) for _ in range(layers - 2 * attended))])
         self.norm = nn.LayerNorm(hidden) if attended else None
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(0.0)
 
     def forward(self, source: Packed) -> Memory:
         x, states = self.embedding(source.ids) * self.embedding.embedding_dim**0.5, []
@@ -39,7 +39,7 @@ class TranslatorNetwork(nn.Module):
         self, source_words: int, target_words: int, *, hidden: int, layers: int, cell: str, attention: str | None
     ) -> None:
         super().__init__()
-        self.encoder = Encoder(source_words, hidden, layers, cell, attention is not None, 0.0)
+        self.encoder = Encoder(source_words, hidden, layers, cell, attention is not None)
         self.decoder = Decoder(target_words, hidden, hidden, layers=layers, cell=cell, attention=attention)
 
     @property

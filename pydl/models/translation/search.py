@@ -77,7 +77,7 @@ def _mean_weights(members: Sequence[Member], sentences: Sequence[list[str]], tar
     results: dict[int, np.ndarray] = {}
     for rows in batches_by_length(lengths, MOST_TOKENS, MOST_HYPOTHESES):
         each = [member.weights([sentences[i] for i in rows], targets.take(rows)) for member in attending]
-        results.update(zip(rows.tolist(), (sum(parts) / len(parts) for parts in zip(*each, strict=True)), strict=True))
+        results.update(zip(rows.tolist(), (np.mean(parts, 0) for parts in zip(*each, strict=True)), strict=True))
     return [results[row] for row in range(len(sentences))]
 
 

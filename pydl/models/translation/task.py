@@ -92,17 +92,19 @@ class TranslationTask(Task):
 
     def __post_init__(self) -> None:
         lengths = self.train.lengths()
-        self._keys = np.log(np.maximum(*(np.diff(side.offsets) for side in self.train)))
-        # No pair weighs more than a batch, so none of them is left empty.
-        steps = math.ceil(len(lengths) / self.batch_size)
-        self._weights = np.minimum(lengths, lengths.sum() // steps)
-        self.steps_per_epoch = int(min(steps, self._weights.sum() // self._weights.max()))
+        # A pair as long as a batch stays alone, or its neighbours would be padded to its length.
+        alone = lengths > lengths.mean() * self.batch_size
+        self._alone, self._rows, self._lengths = np.flatnonzero(alone), np.flatnonzero(~alone), lengths[~alone]
+        self._keys = np.log(np.maximum(*(np.diff(side.offsets) for side in self.train)))[self._rows]
+        # No share of the tokens is smaller than a pair, so no batch is empty.
+        self._shares = min(math.ceil(len(self._rows) / self.batch_size), self._lengths.sum() // self._lengths.max())
+        self.steps_per_epoch = int(self._shares + len(self._alone))
 
     def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         order = np.argsort(self._keys + _LENGTH_NOISE * rng.standard_normal(len(self._keys)))
-        before = np.cumsum(self._weights[order]) - self._weights[order]
-        steps = before * self.steps_per_epoch // self._weights.sum()
-        batches = np.split(order, np.flatnonzero(np.diff(steps)) + 1)
+        before = np.cumsum(self._lengths[order]) - self._lengths[order]
+        cuts = np.flatnonzero(np.diff(before * self._shares // self._lengths.sum())) + 1
+        batches = [*np.split(self._rows[order], cuts), *self._alone[:, None]]
         for index in rng.permutation(len(batches)):
             source, target = self.train.packed(batches[index], self.network.device)
             yield Batch((*source, *target), len(target.ids))

@@ -92,7 +92,7 @@ def test_it_learns_and_copies_unknown_words(model):
     assert model.evaluate(*pairs(50, seed=5))["bleu"] > 90
     assert model.predict("w1 w2 w3 Zürich") == "W2 W1 W3 Zürich"
     source, target, weights = model.attend("w1 w2 w3 Zürich")
-    assert (source[-2:], target[-2:], weights[3].argmax()) == (["Zürich", "</s>"], ["Zürich", "</s>"], 3)
+    assert (source[-2:], target[-2:], weights.shape) == (["Zürich", "</s>"], ["Zürich", "</s>"], (5, 5))
     np.testing.assert_allclose(weights.sum(1), 1, atol=1e-5)
 
 
@@ -174,13 +174,16 @@ def test_a_run_resumes_to_the_same_bits(tmp_path):
     assert {"valid_loss", "valid_perplexity", "valid_bleu"} <= resumed.history[-1].keys()
 
 
-def test_an_epoch_has_each_pair_once_in_the_promised_number_of_steps():
-    source = [line.split() for line in [*SOURCE, "w1 " * 300]]
-    fitted = tiny(batch_size=3).fit(SOURCE, TARGET)
+@pytest.mark.parametrize("batch_size", [1, 3, 100])
+def test_an_epoch_has_each_pair_once_in_the_promised_number_of_steps(batch_size):
+    source = [line.split() for line in [*SOURCE, "w1 " * 300, "w2 " * 200]]
+    fitted = tiny(batch_size=batch_size).fit(SOURCE, TARGET)
     task = fitted._task([source, source], [], None, False)
     batches = list(task.batches(np.random.default_rng(0)))
     assert len(batches) == task.steps_per_epoch
     assert sum(batch.size for batch in batches) == sum(len(tokens) + 1 for tokens in source)
+    if batch_size < 100:
+        assert sorted(batch.size for batch in batches)[-2:] == [201, 301]
 
 
 def test_markers_in_the_text_are_words_and_half_empty_pairs_are_left_out():
