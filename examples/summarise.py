@@ -2,8 +2,8 @@
 
 Nothing in `Translator` is particular to languages: given pairs of a news item and its headline, it learns to write
 headlines. The items here are made from templates, and most of their towns occur only once, so the model cannot know
-those. It writes the unknown word, and attention tells which word of the item to copy. The picture shows that the
-headline skips most of the item. The baseline is the item's first words.
+those. It writes the unknown word, which is replaced by the item's word with the most attention for its rarity. The
+picture shows that a headline looks at few words of its item. The baseline is the item's first words.
 """
 
 import numpy as np
