@@ -10,7 +10,7 @@ from _lesson import Lesson, panels
 
 import pydl
 from pydl import Tensor, optim
-from pydl.autograd.functional import hessian
+from pydl.autograd.functional import hessian, jacobian
 
 TARGET = pydl.tensor([[3.0, 0.0], [0.0, 1.0]])
 
@@ -32,7 +32,7 @@ def main() -> dict[str, np.ndarray]:
         value = loss(weights)
         value.backward()
         losses.append(value.item())
-        slopes.append(float(pydl.nn.utils.get_total_norm([weights.grad])))
+        slopes.append(float(jacobian(loss, weights).norm()))
         eigenvalues.append(np.linalg.eigvalsh(hessian(loss, weights).numpy()))
         optimizer.step()
 

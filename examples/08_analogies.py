@@ -27,7 +27,7 @@ def draw(axes: Axes, pairs: list[tuple[str, str]], points: np.ndarray) -> None:
             axes.annotate(
                 pairs[row][side], points[row, side], place, textcoords="axes fraction", ha=align, arrowprops=line
             )
-    axes.scatter(*points.reshape(-1, 2).T, s=12, color="k")
+    axes.scatter(points[..., 0], points[..., 1], s=12, color="k")
     axes.margins(0.7, 0.1)
 
 

@@ -1,9 +1,9 @@
 """What clipping the gradient does.
 
 A plain RNN learns to add up 20 numbers. To remember them, its recurrent weights must approach the size at which
-gradients explode, and at a high learning rate one long gradient then throws them far away. A low rate is slow while
-gradients are short, and erratic once they are long. Clipping keeps a gradient's direction but limits its length. From
-the same start, on the same batches, the clipped run gets furthest.
+gradients explode, and at a high learning rate one long gradient then throws them far away. A low rate survives, but
+is erratic once the gradients are long. Clipping keeps a gradient's direction but limits its length. From the same
+start, on the same batches, the clipped run gets furthest.
 """
 
 from copy import deepcopy

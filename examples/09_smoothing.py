@@ -21,7 +21,7 @@ def main() -> dict[str, dict[str, float]]:
     cut = len(sentences) * 4 // 5
     train, test = sentences[:cut], sentences[cut:]
     # Words seen once stand in for the unknown ones, so that no zero is merely due to a new word.
-    models = {
+    models: dict[str, NGramLM | RecurrentLM] = {
         "count ratios": NGramLM(order=3, smoothing=None, min_count=2),
         "Kneser-Ney": NGramLM(order=3, min_count=2),
         "LSTM": RecurrentLM(
@@ -29,7 +29,7 @@ def main() -> dict[str, dict[str, float]]:
         ),
     }
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*discount")  # a small text gets fixed discounts, which do here
+        warnings.filterwarnings("ignore", ".*discount")  # a small text gets fixed discounts, which will do here
         scores = {name: model.fit(train).score(test) for name, model in models.items()}
 
     results = {}

@@ -7,6 +7,7 @@ On a few thousand real reviews, single words tell most of the story, and the bag
 """
 
 import random
+from typing import Any
 
 from _lesson import Lesson
 
@@ -37,7 +38,7 @@ def main() -> dict[str, float]:
     pairs = rng.sample(pairs, min(len(pairs), lesson.size(20_000, 1000)))
     train, test = dict(pairs[len(pairs) // 5 :]), dict(pairs[: len(pairs) // 5])
 
-    size = {} if lesson.data else {"dim": 16, "hidden": 32, "epochs": 12, "dropout": 0.0}
+    size: dict[str, Any] = {} if lesson.data else {"dim": 16, "hidden": 32, "epochs": 12, "dropout": 0.0}
     models = {
         "bag of words": TextClassifier(ngrams=1, seed=lesson.seed),
         "LSTM": TextClassifier(encoder="lstm", seed=lesson.seed, **size),

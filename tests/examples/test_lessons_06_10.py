@@ -101,6 +101,12 @@ def test_10_chatbot(results):
     ]
 
 
+def test_10_attention(results):
+    assert results["bleu"]["with attention"] > max(95, results["bleu"]["without"] + 5)
+    # The encoder's state at a digit also knows the neighbours, so a word may look one place aside.
+    assert abs(np.array(results["looks at"][:10]) - np.arange(10)[::-1]).mean() < 1
+
+
 def test_images_come_from_a_folder_of_idx_files(run, tmp_path):
     labels = np.arange(200, dtype=np.uint8) % 10
     stripes = 255 * np.eye(10, dtype=np.uint8)[labels, :, None].repeat(10, axis=2)
