@@ -2,7 +2,8 @@
 
 "King" differs from "queen" in the same contexts as "man" does from "woman", so their vectors differ by nearly the same
 step, and queen is the word nearest to king - man + woman. The picture projects the pairs of each relation onto their
-two main directions: look for parallel arrows.
+two main directions: look for parallel arrows. The made-up language is built to have them. In real text, words differ
+in many more ways, so the arrows agree only roughly and some answers are wrong.
 """
 
 from itertools import permutations
