@@ -2,8 +2,8 @@
 
 One linear layer is a good start, and a hidden layer improves on it. Five layers of sigmoids learn slowly, because each
 sigmoid passes back at most a quarter of the gradient: see how little reaches the first layer. ReLUs pass it on whole
-wherever they are active, and the same network learns at once. Adam enlarges small gradients, so on a set as large as MNIST
-the sigmoids have nearly caught up after an epoch's many steps.
+wherever they are active, and the same network learns at once. Adam enlarges small gradients, so on a set as large as
+MNIST the sigmoids have nearly caught up after an epoch's many steps.
 """
 
 from itertools import pairwise
