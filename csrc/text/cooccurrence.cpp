@@ -7,11 +7,13 @@
 
 #include "core/error.h"
 #include "core/thread_pool.h"
+#include "text/in_order.h"
 
 namespace pydl::text {
 namespace {
 
 constexpr int64_t kAhead = 8;  // occurrences whose surroundings are fetched early
+constexpr Nanoseconds kScatterCost = 10;
 
 void accumulate(std::vector<int64_t>& sizes) { std::partial_sum(sizes.begin(), sizes.end(), sizes.begin()); }
 
@@ -61,15 +63,17 @@ AddedPairs::AddedPairs(const SparseCounts& old, std::span<const int32_t> ids, in
     : old_(old), ids_(ids), counted_(counted), window_(window), starts_(old.rows() + 1), offsets_(old.rows() + 1) {
   PYDL_CHECK(Value, window >= 1 && window <= std::numeric_limits<int32_t>::max(), "window is out of range: ", window);
   PYDL_CHECK(Value, ids.size() <= std::numeric_limits<uint32_t>::max(), "too many words to count at once");
-  for (const int32_t id : ids) {
+  in_order(std::ssize(ids), kScatterCost, [&](int64_t at) {
+    const int32_t id = ids[at];
     PYDL_CHECK(Index, id >= -1 && id < old.rows(), "word ", id, " is out of range for ", old.rows(), " words");
     if (id >= 0) ++starts_[id + 1];
-  }
+  });
   accumulate(starts_);
   positions_.resize(starts_.back());
   std::vector<int64_t> next = starts_;
-  for (size_t at = 0; at < ids.size(); ++at)
+  in_order(std::ssize(ids), kScatterCost, [&](int64_t at) {
     if (ids[at] >= 0) positions_[next[ids[at]]++] = at;
+  });
   sum_rows([&](int64_t row, std::span<const int32_t> met, const double*) { offsets_[row + 1] = met.size(); });
   accumulate(offsets_);
 }

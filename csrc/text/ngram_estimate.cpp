@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "core/thread_pool.h"
+#include "text/in_order.h"
 
 namespace pydl::text {
 namespace {
@@ -38,16 +39,16 @@ class Occurrences {
  public:
   // Starts with single words, which it counts into `level`.
   Occurrences(std::span<const int32_t> text, NGramLevel& level) : text_(text), begins_(level.size()) {
-    for (const int32_t word : text) ++level.counts[word];
+    in_order(std::ssize(text), kPassCost, [&](int64_t at) { ++level.counts[text[at]]; });
     level.counts[kStart] = level.counts[kEnd];
     check_fits(text.size() + level.counts[kStart]);
     std::exclusive_scan(level.counts.begin(), level.counts.end(), begins_.begin(), 0);
     all_.resize(text.size() + level.counts[kStart]);
     Table<int32_t> free = begins_;
-    for (int32_t at = 0; at < std::ssize(text); ++at) {
+    in_order(std::ssize(text), kPassCost, [&](int64_t at) {
       if (at == 0 || text[at - 1] == kEnd) all_[free[kStart]++].next = at;
       all_[free[text[at]]++].next = at + 1;
-    }
+    });
   }
 
   // Moves on from `level`, which it links to the result.
@@ -179,7 +180,8 @@ NGramModel add_counts(const NGramModel& a, const NGramModel& b) {
     NGramLevel& level = sum.levels[k];
     std::vector<Ranges> longer;
     if (k > 0) sum.levels[k - 1].first.push_back(0);
-    for (auto [i, i_end, j, j_end] : contexts) {
+    in_order(std::ssize(contexts), kSearchCost, [&](int64_t context) {
+      auto [i, i_end, j, j_end] = contexts[context];
       while (i < i_end || j < j_end) {
         const bool in_a = i < i_end && (j == j_end || left.words[i] <= right.words[j]);
         const bool in_b = j < j_end && (i == i_end || right.words[j] <= left.words[i]);
@@ -190,7 +192,7 @@ NGramModel add_counts(const NGramModel& a, const NGramModel& b) {
         i += in_a, j += in_b;
       }
       if (k > 0) sum.levels[k - 1].first.push_back(level.size());
-    }
+    });
     contexts = std::move(longer);
   }
   return sum;
@@ -209,7 +211,7 @@ std::vector<int> estimate(NGramModel& model, bool smooth) {
     if (smooth && !longest) {
       // An n-gram counts once for each word that it follows, unless none can come before it.
       adjusted.resize(level.size());
-      for (const int32_t suffix : longer_suffixes) ++adjusted[suffix];
+      in_order(std::ssize(longer_suffixes), kPassCost, [&](int64_t i) { ++adjusted[longer_suffixes[i]]; });
       std::copy(level.counts.begin() + opening, level.counts.begin() + opening_end, adjusted.begin() + opening);
       opening = level.first[opening], opening_end = level.first[opening_end];
     } else if (k == 0) {
