@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pydl import models
+from tests import aligned, translated
+from tests.captioned import squares
 from tests.images import stripes
 from tests.reviews import reviews
 from tests.sentences import chain, zipf
@@ -23,6 +25,7 @@ class Kind(NamedTuple):
 
 
 IMAGES, REVIEWS, TAGGED, TEXT = stripes(24), reviews(30), entities(20), chain(60)
+PAIRS, ALIGNED, SQUARES = translated.pairs(20), aligned.pairs(200)[:2], squares()
 RUN = {"epochs": 3, "batch_size": 4}
 
 
@@ -36,6 +39,10 @@ def tags(model):
 
 def scores(model):
     return list(model.score(TEXT)), model.score(TEXT[0]), model.next_words("w1")
+
+
+def translations(model):
+    return model.predict(PAIRS[0][:4], beam=2), model.encode(PAIRS[0][:2]).tolist()
 
 
 def neighbours(model):
@@ -58,8 +65,14 @@ NEURAL = {
     ),
     "lm": Kind("RecurrentLM", {**RUN, "hidden": 8, "bptt": 8, "dropout": 0.1}, (TEXT,), scores),
     **{f"tag-{name}": Kind("Tagger", {**RUN, "encoder": name, **SMALL[name]}, TAGGED, tags) for name in SMALL},
+    "translate": Kind("Translator", {**RUN, "hidden": 8, "lr": 0.03}, PAIRS, translations),
+    "caption": Kind(
+        "Captioner", {**RUN, "hidden": 8, "lr": 0.01}, SQUARES, lambda m: m.predict(SQUARES[0][:3], beam=2)
+    ),
 }
 COUNTING = {
+    "align": Kind("WordAligner", {}, ALIGNED, lambda model: model.predict(*ALIGNED)),
+    "phrases": Kind("PhraseTranslator", {"order": 2}, ALIGNED, lambda model: model.nbest(ALIGNED[0][:4], 3)),
     "ngram": Kind("NGramLM", {"order": 2}, (zipf(400),), scores),
     "counts": Kind("CountEmbeddings", {"dim": 4, "min_count": 1}, (TEXT,), neighbours),
 }
