@@ -4,12 +4,14 @@ import os
 import sys
 import time
 from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import pydl
 from pydl import distributed as dist
+from pydl.distributed._staging import Staged
 from pydl.distributed._start import fair_threads
 from pydl.utils.data import DistributedSampler
 from tests import mpi
@@ -61,6 +63,16 @@ def ranks_take_any_tensor(rank, folder):
         dist.broadcast(turned, src=2)
         assert turned.tolist() == every[2].T.tolist()
         dist.all_reduce(pydl.zeros(0, 3, device=device))
+
+
+def ranks_give_a_cuda_aware_library_the_gpus_own_memory(rank, folder):
+    from mpi4py import MPI
+
+    for device in DEVICES[1:]:
+        tensor = pydl.ones(2, 3, device=device)
+        with mock.patch("pydl.distributed._staging._cuda_aware", return_value=True):
+            memory, kind = Staged(MPI, tensor, read=True).message
+        assert (memory.address, memory.nbytes, kind) == (tensor.data_ptr(), 24, MPI.FLOAT)
 
 
 def ranks_gather_and_scatter(rank, folder):
