@@ -2,12 +2,24 @@
 
 from pydl import _C
 from pydl.cuda import current_device as current_device_index
-from pydl.cuda import current_stream, device_count, empty_cache, is_available, set_stream, synchronize
+from pydl.cuda import (
+    current_stream,
+    device_count,
+    empty_cache,
+    is_available,
+    max_memory_allocated,
+    memory_allocated,
+    memory_reserved,
+    reset_peak_memory_stats,
+    set_stream,
+    synchronize,
+)
 from pydl.cuda import set_device as set_device_index
 
 __all__ = [
     "current_accelerator", "current_device_index", "current_stream", "device_count", "empty_cache", "is_available",
-    "set_device_index", "set_stream", "synchronize",
+    "max_memory_allocated", "memory_allocated", "memory_reserved", "reset_peak_memory_stats", "set_device_index",
+    "set_stream", "synchronize",
 ]  # fmt: skip
 
 

@@ -11,14 +11,18 @@ from pydl._tensor.aliases import *  # noqa: F403
 from pydl._tensor.contraction import *  # noqa: F403
 from pydl._tensor.creation import *  # noqa: F403
 from pydl._tensor.dtypes import *  # noqa: F403
+from pydl._tensor.extras import *  # noqa: F403
 from pydl._tensor.indexing import *  # noqa: F403
 from pydl._tensor.norms import *  # noqa: F403
 from pydl._tensor.pointwise import *  # noqa: F403
 from pydl._tensor.printing import *  # noqa: F403
 from pydl._tensor.products import *  # noqa: F403
 from pydl._tensor.sampling import *  # noqa: F403
+from pydl._tensor.scattering import *  # noqa: F403
 from pydl._tensor.shapes import *  # noqa: F403
+from pydl._tensor.special import *  # noqa: F403
 from pydl._tensor.statistics import *  # noqa: F403
+from pydl._tensor.storage import *  # noqa: F403
 
 if not TYPE_CHECKING:  # a type checker follows the star imports, but could not read this list
     __all__ = [

@@ -12,7 +12,7 @@ from pydl._tensor._common import Device
 
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "finfo", "iinfo",
-    "is_floating_point", "is_tensor", "promote_types",
+    "is_floating_point", "is_tensor", "promote_types", "set_default_tensor_type",
 ]  # fmt: skip
 
 _PROMOTION_ORDER = (_C.bool, _C.uint8, _C.int32, _C.int64, _C.float32, _C.float64)
@@ -62,11 +62,13 @@ def is_floating_point(input: Tensor) -> bool:
 
 
 class _TensorType(type):
-    """A class that makes and recognises ordinary CPU tensors of one dtype."""
+    """A class that makes and recognises ordinary tensors of one dtype, on the CPU or on a GPU."""
 
     dtype: _C.dtype
+    is_cuda: bool
 
     def __call__(cls, *args: Any, device: Device = None) -> Any:
+        device = "cuda" if cls.is_cuda and device is None else device
         if all(isinstance(arg, numbers.Integral) for arg in args):
             return _C.empty(args or (0,), dtype=cls.dtype, device=device)
         if len(args) > 1:
@@ -78,11 +80,11 @@ class _TensorType(type):
         return _C.tensor(args[0], dtype=cls.dtype, device=device)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and not instance.is_cuda
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
 
 
-def _tensor_type(name: str, dtype: _C.dtype) -> Any:
-    return _TensorType(name, (), {"dtype": dtype, "__module__": "pydl"})
+def _tensor_type(name: str, dtype: _C.dtype, is_cuda: bool = False) -> Any:
+    return _TensorType(name, (), {"dtype": dtype, "is_cuda": is_cuda, "__module__": "pydl.cuda" if is_cuda else "pydl"})
 
 
 BoolTensor = _tensor_type("BoolTensor", _C.bool)
@@ -103,10 +105,25 @@ def _type(self: Tensor, dtype: _C.dtype | Callable[..., Tensor] | str | None = N
         return self.to(dtype)
     if dtype is Tensor:
         return self.to("cpu", _C.get_default_dtype())
+    return self.to(*_placement("type", dtype))
+
+
+def _placement(op: str, kind: object) -> tuple[str, _C.dtype]:
+    """The device and dtype of a class such as FloatTensor, or of its name."""
+    name = f"{kind.__module__}.{kind.__name__}" if isinstance(kind, _TensorType) else kind
     for cls in _TENSOR_TYPES.values():
-        if dtype is cls or (isinstance(dtype, str) and dtype.endswith("." + cls.__name__)):
-            return self.to("cuda" if ".cuda." in str(dtype) else "cpu", cls.dtype)
-    raise InvalidValueError(f"type: expected a dtype, or a tensor type such as pydl.FloatTensor, got {dtype!r}")
+        if isinstance(name, str) and name.endswith("." + cls.__name__):
+            return "cuda" if ".cuda." in name else "cpu", cls.dtype
+    raise InvalidValueError(f"{op}: expected a dtype, or a tensor type such as pydl.FloatTensor, got {kind!r}")
+
+
+def set_default_tensor_type(t: object) -> None:
+    """The old spelling of `set_default_dtype` and `set_default_device`, by a class such as DoubleTensor or its name."""
+    from pydl._keywords import set_default_device
+
+    device, dtype = _placement("set_default_tensor_type", t)
+    _C.set_default_dtype(dtype)
+    set_default_device(device)
 
 
 def _new(self: Tensor, *args: Any, device: Device = None) -> Tensor:

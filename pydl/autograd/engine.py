@@ -66,8 +66,3 @@ def grad(
         elif gradient is None and not allow_unused:
             raise InvalidValueError(f"grad: the outputs do not depend on input {i}; pass allow_unused=True to get None")
     return tuple(gradients)
-
-
-def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """What older programs wrap tensors in: a new leaf on the same memory."""
-    return data.detach().requires_grad_(requires_grad)

@@ -1,5 +1,7 @@
 """The default generator of each GPU. `pydl.manual_seed` seeds these too."""
 
+from collections.abc import Iterable
+
 from pydl import _C
 from pydl.cuda._devices import Device, device_count, index_of, is_available
 
@@ -34,3 +36,14 @@ def get_rng_state(device: Device = None) -> _C.Tensor:
 def set_rng_state(new_state: _C.Tensor, device: Device = None) -> None:
     """Restore the result of `get_rng_state`."""
     generator_of(device).set_state(new_state)
+
+
+def get_rng_state_all() -> list[_C.Tensor]:
+    """The state of each GPU's generator."""
+    return [get_rng_state(index) for index in range(device_count())]
+
+
+def set_rng_state_all(new_states: Iterable[_C.Tensor]) -> None:
+    """Restore the result of `get_rng_state_all`."""
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)

@@ -151,6 +151,13 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     return tensor
 
 
+# The old names, which fill in place too.
+constant, normal, uniform = constant_, normal_, uniform_
+dirac, eye, orthogonal, sparse = dirac_, eye_, orthogonal_, sparse_
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
+
+
 def _fan_in_uniform_(weight: Tensor, bias: Tensor | None, fan_in: int) -> None:
     """The default of linear and convolution layers: uniform within ±1 / sqrt(fan_in)."""
     bound = 1 / math.sqrt(fan_in) if fan_in else 0.0

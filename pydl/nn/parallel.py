@@ -5,22 +5,15 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from pydl import _C
-from pydl._C import InvalidValueError, Tensor
+from pydl._C import InvalidValueError
 from pydl.nn.modules.module import Module
+from pydl.nn.modules.wrappers import DataParallel, _moved
 
 if TYPE_CHECKING:
     from pydl.distributed._group import ProcessGroup
     from pydl.distributed._reducer import Reducer
 
-
-def _moved(value: Any, device: _C.device) -> Any:
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return value.to(device) if hasattr(value, "to") else type(value)(*_moved(list(value), device))
-    if type(value) in (list, tuple):
-        return type(value)(_moved(item, device) for item in value)
-    if type(value) is dict:
-        return {key: _moved(item, device) for key, item in value.items()}
-    return value.to(device) if isinstance(value, Tensor) else value
+__all__ = ["DataParallel", "DistributedDataParallel"]
 
 
 class DistributedDataParallel(Module):

@@ -11,6 +11,9 @@ from pydl._tensor.sparse import zeroed
 Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
+# A subclass's default for an option that each group must give if the constructor does not.
+required = object()
+
 
 def _is_number_tensor(value: object) -> bool:
     return isinstance(value, Tensor) and value.ndim == 0
@@ -87,6 +90,8 @@ class Optimizer:
                 raise InvalidValueError(f"{which} is listed more than once, and would be stepped twice")
             seen.add(id(parameter))
         options = {key: value for key, value in self.defaults.items() if key not in param_group}
+        if missing := [key for key, value in options.items() if value is required]:
+            raise InvalidValueError(f"{name}: a parameter group gives no value for {', '.join(missing)}")
         self._check_options(param_group | options)
         param_group.update(params=params, **names, **options)
         self.param_groups.append(param_group)

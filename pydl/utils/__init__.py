@@ -1,5 +1,5 @@
 """Utilities in PyTorch's spelling."""
 
-from pydl.utils import data
+from pydl.utils import checkpoint, data
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data"]

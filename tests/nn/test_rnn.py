@@ -220,7 +220,7 @@ def packed(*batch_sizes):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: nn.LSTM(3, 4, proj_size=2), NotImplementedError, "proj_size"),
+        (lambda: nn.GRU(3, 4, proj_size=2), ValueError, "proj_size"),
         (lambda: nn.LSTM(3, 0), ValueError, "hidden_size must be at least 1"),
         (lambda: nn.GRU(3, 4, 2, dropout=1.5), ValueError, "dropout"),
         (lambda: nn.RNN(3, 4, nonlinearity="gelu"), ValueError, "nonlinearity"),

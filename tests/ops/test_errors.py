@@ -70,7 +70,10 @@ ERRORS = [
     ("x.norm('nuc')", ValueError, "nuc"),
     ("pydl.linalg.norm(x, 2)", ValueError, "SVD"),
     ("(i - 1).bincount()", ValueError, "-1"),
-    ("pydl.float16", AttributeError, "float32"),
+    ("x.half()", TypeError, "no float16.*float32"),
+    ("pydl.ones(2, dtype=pydl.bfloat16)", TypeError, "unsupported; use float32"),
+    ("x.to(pydl.float16)", TypeError, "UnsupportedDType"),
+    ("pydl.complex64", AttributeError, "float32"),
 ]
 
 

@@ -25,8 +25,11 @@ from pydl._C.nn import softplus as softplus
 from pydl.nn.functional._activation import *
 from pydl.nn.functional._attention import *
 from pydl.nn.functional._class_losses import *
+from pydl.nn.functional._ctc import *
 from pydl.nn.functional._dropout import *
 from pydl.nn.functional._embedding import *
+from pydl.nn.functional._extras import *
+from pydl.nn.functional._grids import *
 from pydl.nn.functional._interpolate import *
 from pydl.nn.functional._losses import *
 from pydl.nn.functional._margin_losses import *
@@ -36,3 +39,4 @@ from pydl.nn.functional._pooling import *
 from pydl.nn.functional._rearrange import *
 from pydl.nn.functional._sampling import *
 from pydl.nn.functional._vectors import *
+from pydl.nn.functional._volumes import *

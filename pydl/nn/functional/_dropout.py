@@ -6,7 +6,7 @@ from pydl._C.nn import dropout
 from pydl.nn import _checks
 from pydl.nn.functional._activation import SELU_ALPHA, SELU_SCALE, apply
 
-__all__ = ["alpha_dropout", "dropout1d", "dropout2d"]
+__all__ = ["alpha_dropout", "dropout1d", "dropout2d", "dropout3d"]
 
 
 def _drop_channels(op: str, input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
@@ -28,6 +28,12 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     """Zeroes each channel of (N, C, ...) with probability `p`, and divides the others by 1 - p."""
     _checks.channel_axis("dropout2d", input)
     return _drop_channels("dropout2d", input, 2, p, training, inplace)
+
+
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zeroes each channel of (N, C, D, H, W) or (C, D, H, W) with probability `p`, and divides the others by 1 - p."""
+    _checks.axis_count("dropout3d", input, 4, 5)
+    return _drop_channels("dropout3d", input, input.ndim - 3, p, training, inplace)
 
 
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:

@@ -6,12 +6,13 @@ from typing import ClassVar
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
 from pydl._C.nn import batch_norm
+from pydl._keywords import or_default
 from pydl.nn import _checks, init
 from pydl.nn import functional as F
 from pydl.nn.modules.module import Device, DType
 from pydl.nn.modules.normalization import _Affine
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "InstanceNorm1d", "InstanceNorm2d"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
 
 
 class _NormBase(_Affine):
@@ -43,7 +44,9 @@ class _NormBase(_Affine):
             "num_batches_tracked": ((), _C.int64),
         }
         for name, (size, kind) in statistics.items():
-            self.register_buffer(name, _C.empty(size, device=device, dtype=kind) if track_running_stats else None)
+            self.register_buffer(
+                name, _C.empty(size, device=or_default(device), dtype=kind) if track_running_stats else None
+            )
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:
@@ -101,6 +104,12 @@ class BatchNorm2d(_BatchNorm):
     _axis_counts = (4,)
 
 
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of (N, C, D, H, W) over the batch; in `eval()`, by the running statistics."""
+
+    _axis_counts = (5,)
+
+
 class _InstanceNorm(_NormBase):
     def __init__(
         self,
@@ -144,3 +153,9 @@ class InstanceNorm2d(_InstanceNorm):
     """Normalises each channel of each sample of (N, C, H, W) or (C, H, W)."""
 
     _axis_counts = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalises each channel of each sample of (N, C, D, H, W) or (C, D, H, W)."""
+
+    _axis_counts = (4, 5)

@@ -11,7 +11,7 @@ from pydl.nn._checks import Ints
 from pydl.nn.modules.module import Device, DType, Module, new_parameter
 from pydl.nn.parameter import Parameter
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d"]
 
 
 class _ConvNd(Module):
@@ -109,6 +109,16 @@ class Conv2d(_ConvNd):
         if self.padding_mode == "zeros":
             return conv2d(input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         return conv2d(self._padded(input), self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+
+
+class Conv3d(_ConvNd):
+    """(N, in_channels, D, H, W) to (N, out_channels, D', H', W')."""
+
+    _axes = 3
+
+    def forward(self, input: Tensor) -> Tensor:
+        input, padding = (input, self.padding) if self.padding_mode == "zeros" else (self._padded(input), 0)
+        return F.conv3d(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
 
 class _ConvTransposeNd(_ConvNd):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from pydl import _C
 from pydl._C import InvalidIndexError, InvalidValueError, Tensor
+from pydl._keywords import or_default
 from pydl.nn import _checks, init
 from pydl.nn.modules.module import Device, DType, Module, new_parameter
 from pydl.nn.parameter import Parameter
@@ -37,6 +38,7 @@ class CRF(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
+        device = or_default(device)
         self.num_tags = tags = _checks.integer("CRF", "num_tags", num_tags, 1)
         if tags > _MOST_TAGS:
             raise InvalidValueError(f"CRF: num_tags must be at most {_MOST_TAGS}, not {tags}")

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
+from pydl._keywords import or_default
 from pydl._tensor.sparse import zeroed
+from pydl._tensor.storage import UnsupportedDType
 from pydl.nn import _budget
 from pydl.nn.modules import _members, _state
 from pydl.nn.modules._hooks import Hook, call_with_hooks
@@ -20,7 +22,7 @@ Device = _C.device | str | None
 DType = _C.dtype | None
 
 
-class Module:
+class Module(_C._Forwarder):
     """A function with state. Subclasses assign parameters and other modules as attributes, and define `forward`."""
 
     training: bool
@@ -41,16 +43,20 @@ class Module:
         """The computation. Call the module rather than this method, or hooks are skipped."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._call_hooks:
-            return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+    # A call goes from the extension straight to `forward`, or here if there are hooks.
+    def _forward_with_hooks(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_with_hooks(self, args, kwargs)
 
-    # Members
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """A speed hint, which changes nothing."""
 
     if TYPE_CHECKING:
 
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
         def __getattr__(self, name: str) -> Any: ...
+
+    # Members
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
@@ -235,6 +241,9 @@ class Module:
 
         `dtype` applies to floating-point tensors only, and `memory_format` to those of 4 axes.
         """
+        for given in (device, dtype):
+            if isinstance(given, UnsupportedDType):
+                given.refuse()
         if isinstance(device, Tensor):
             dtype, device = device.dtype, device.device
         elif isinstance(device, _C.dtype):
@@ -283,14 +292,22 @@ class Module:
         """`to(float64)`."""
         return self.to(_C.float64)
 
-    def type(self, dst_type: _C.dtype) -> Self:
-        """Converts every parameter and buffer, integer ones included."""
-        return self._apply(lambda tensor: tensor.to(dst_type))
+    def half(self) -> Self:
+        """Raises: there are no float16 tensors."""
+        return self._apply(Tensor.half)
+
+    def type(self, dst_type: Any) -> Self:
+        """Converts every parameter and buffer, integer ones included, to a dtype or a class such as FloatTensor."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def share_memory(self) -> Self:
+        """Raises: other processes would train on copies. `pydl.distributed` trains on several."""
+        return self._apply(Tensor.share_memory_)
 
     # State
 
     def state_dict(
-        self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by dotted path. They share memory with the module: copy them to keep them.
 
@@ -328,6 +345,8 @@ class Module:
         """`hook(module, grad_input, grad_output)` runs after the module's backward, and may replace `grad_input`."""
         return Hook(self._call_hooks, "backward", hook, prepend)
 
+    register_backward_hook = register_full_backward_hook
+
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """`hook(module, prefix, keep_vars)` runs before the state is read."""
         return Hook(self._state_hooks, "pre_save", hook)
@@ -354,18 +373,21 @@ class Module:
         """The text `, name=value` for each attribute that is not at its default."""
         return "".join(f", {name}={value}" for name in defaults if (value := getattr(self, name)) != defaults[name])
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def _child_lines(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]
 
     def __repr__(self) -> str:
         extra, children = self.extra_repr(), self._child_lines()
         if not children and "\n" not in extra:
-            return f"{type(self).__name__}({extra})"
+            return f"{self._get_name()}({extra})"
         body = "\n".join([extra, *children] if extra else children).replace("\n", "\n  ")
-        return f"{type(self).__name__}(\n  {body}\n)"
+        return f"{self._get_name()}(\n  {body}\n)"
 
 
 def new_parameter(shape: tuple[int, ...], device: Device, dtype: DType) -> Parameter:
     """A parameter whose values are yet to be set."""
     _budget.charge(shape)
-    return Parameter(_C.empty(shape, device=device, dtype=dtype))
+    return Parameter(_C.empty(shape, device=or_default(device), dtype=dtype))

@@ -10,27 +10,21 @@ from pydl.nn._checks import Ints
 from pydl.nn.modules.module import Module
 
 __all__ = [
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxUnpool1d",
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
+    "AvgPool1d", "AvgPool2d", "AvgPool3d", "LPPool1d", "LPPool2d", "MaxPool1d", "MaxPool2d", "MaxPool3d", "MaxUnpool1d",
     "MaxUnpool2d",
-]
+]  # fmt: skip
 
 
 class _Window(Module):
     _shown: ClassVar[tuple[str, ...]] = ("kernel_size", "stride", "padding")
+    _axes: ClassVar[int] = 2
 
     def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> None:
         super().__init__()
         self.kernel_size, self.stride, self.padding = kernel_size, kernel_size if stride is None else stride, padding
         for name, least in (("kernel_size", 1), ("stride", 1), ("padding", 0)):
-            _checks.per_axis(type(self).__name__, name, getattr(self, name), 2, least)
+            _checks.per_axis(type(self).__name__, name, getattr(self, name), self._axes, least)
 
 
 class _MaxPool(_Window):
@@ -46,7 +40,7 @@ class _MaxPool(_Window):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, padding)
-        _checks.per_axis(type(self).__name__, "dilation", dilation, 2, 1)
+        _checks.per_axis(type(self).__name__, "dilation", dilation, self._axes, 1)
         self.dilation, self.return_indices, self.ceil_mode = dilation, return_indices, ceil_mode
 
 
@@ -64,6 +58,17 @@ class MaxPool2d(_MaxPool):
 
     def forward(self, input: Tensor) -> Any:
         return F.max_pool2d(
+            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
+        )
+
+
+class MaxPool3d(_MaxPool):
+    """The largest value of each window of (N, C, D, H, W)."""
+
+    _axes = 3
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.max_pool3d(
             input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
         )
 
@@ -100,9 +105,7 @@ class AvgPool1d(_Window):
         return F.avg_pool1d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
 
 
-class AvgPool2d(_Window):
-    """The mean of each window of (N, C, H, W), or its sum over `divisor_override`."""
-
+class _AvgPool(_Window):
     def __init__(
         self,
         kernel_size: Ints,
@@ -116,7 +119,7 @@ class AvgPool2d(_Window):
         self.ceil_mode, self.count_include_pad, self.divisor_override = ceil_mode, count_include_pad, divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.avg_pool2d(
+        return (F.avg_pool2d if self._axes == 2 else F.avg_pool3d)(
             input,
             self.kernel_size,
             self.stride,
@@ -125,6 +128,38 @@ class AvgPool2d(_Window):
             self.count_include_pad,
             self.divisor_override,
         )
+
+
+class AvgPool2d(_AvgPool):
+    """The mean of each window of (N, C, H, W), or its sum over `divisor_override`."""
+
+
+class AvgPool3d(_AvgPool):
+    """The mean of each window of (N, C, D, H, W), or its sum over `divisor_override`."""
+
+    _axes = 3
+
+
+class _LPPool(Module):
+    _shown = ("norm_type", "kernel_size", "stride", "ceil_mode")
+
+    def __init__(self, norm_type: float, kernel_size: Any, stride: Ints | None = None, ceil_mode: bool = False) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size, self.stride, self.ceil_mode = norm_type, kernel_size, stride, ceil_mode
+
+
+class LPPool1d(_LPPool):
+    """The `norm_type`-th root of the sum of powers in each window of (N, C, L)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.lp_pool1d(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+
+class LPPool2d(_LPPool):
+    """The `norm_type`-th root of the sum of powers in each window of (N, C, H, W)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.lp_pool2d(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
 
 
 class _AdaptivePool(Module):
@@ -153,6 +188,13 @@ class AdaptiveAvgPool2d(_AdaptivePool):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
+
+
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """Averages (N, C, D, H, W) down to (N, C, *output_size). A size of None keeps the input's."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool3d(input, self.output_size)
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):

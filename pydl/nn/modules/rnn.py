@@ -9,6 +9,7 @@ import pydl
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor, _recurrent
 from pydl._C.nn import dropout as drop
 from pydl.nn import _checks, init
+from pydl.nn.modules._projection import projected_lstm
 from pydl.nn.modules.module import Device, DType, Module, new_parameter
 from pydl.nn.parameter import Parameter
 from pydl.nn.utils.rnn import PackedSequence, _sequence_count
@@ -24,6 +25,8 @@ State = Tensor | Sequence[Tensor]
 class _Recurrent(Module):
     """What layers and cells share. Inside, a state is the list [h] or [h, c], or [] for zeros."""
 
+    proj_size = 0
+
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
         op = type(self).__name__
@@ -35,10 +38,14 @@ class _Recurrent(Module):
 
     def _add_weights(self, suffix: str, inputs: int, device: Device, dtype: DType) -> None:
         width = _GATES[self.mode] * self.hidden_size
-        shapes = (width, inputs), (width, self.hidden_size), (width,), (width,)
+        shapes = (width, inputs), (width, self.proj_size or self.hidden_size), (width,), (width,)
         for name, shape in zip(_WEIGHTS, shapes, strict=True):
             wanted = self.bias or len(shape) == 2
             self.register_parameter(name + suffix, new_parameter(shape, device, dtype) if wanted else None)
+        if self.proj_size:
+            self.register_parameter(
+                f"weight_hr{suffix}", new_parameter((self.proj_size, self.hidden_size), device, dtype)
+            )
 
     def reset_parameters(self) -> None:
         bound = 1 / math.sqrt(self.hidden_size)
@@ -55,10 +62,11 @@ class _Recurrent(Module):
             expected = "a pair of tensors (h, c)" if self.mode == "LSTM" else "one tensor"
             raise InvalidTypeError(f"{type(self).__name__}: hx must be {expected}, not this {type(hx).__name__}")
         for name, part in zip(names, tensors, strict=True):
-            if part.shape != shape:
+            wanted = (*shape[:-1], self.proj_size) if self.proj_size and name == "h" else shape
+            if part.shape != wanted:
                 raise InvalidValueError(
                     f"{type(self).__name__}: for an input of shape {tuple(input.shape)}, {name} must have shape "
-                    f"{shape}, not {tuple(part.shape)}"
+                    f"{wanted}, not {tuple(part.shape)}"
                 )
         return tensors
 
@@ -80,7 +88,7 @@ class RNNBase(_Recurrent):
     The input is (steps, batch, input_size), with `batch_first` (batch, steps, input_size), or (steps, input_size), or
     a `PackedSequence`. The output is alike, with D * hidden_size features. A state is (num_layers * D, batch,
     hidden_size) even with `batch_first`, and zeros by default. `dropout` applies between layers. All parameters start
-    uniform within ±1 / sqrt(hidden_size).
+    uniform within ±1 / sqrt(hidden_size). An LSTM with `proj_size` projects its output and its h to that size.
     """
 
     def __init__(
@@ -99,28 +107,27 @@ class RNNBase(_Recurrent):
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias)
         op = type(self).__name__
-        if proj_size:
-            raise NotImplementedError(f"{op}: proj_size is not supported; put a Linear after the layer instead")
+        if proj_size and (mode != "LSTM" or not 0 < proj_size < hidden_size):
+            raise InvalidValueError(f"{op}: proj_size is for an LSTM, and must be below hidden_size, not {proj_size}")
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
             raise InvalidValueError(f"{op}: dropout must be a number between 0 and 1, not {dropout}")
         self.num_layers = _checks.integer(op, "num_layers", num_layers, 1)
         if dropout and self.num_layers == 1:
             warnings.warn(f"{op}: dropout applies between layers, so it has no effect with num_layers=1", stacklevel=3)
         self.batch_first, self.dropout, self.bidirectional = batch_first, float(dropout), bidirectional
-        self.proj_size = 0
+        self.proj_size = _checks.integer(op, "proj_size", proj_size)
         directions = ("", "_reverse") if bidirectional else ("",)
         self._suffixes = [[f"_l{layer}{way}" for way in directions] for layer in range(self.num_layers)]
         for layer, suffixes in enumerate(self._suffixes):
             for suffix in suffixes:
-                self._add_weights(
-                    suffix, len(directions) * self.hidden_size if layer else self.input_size, device, dtype
-                )
+                inputs = len(directions) * (self.proj_size or self.hidden_size) if layer else self.input_size
+                self._add_weights(suffix, inputs, device, dtype)
         self.reset_parameters()
 
     @property
     def all_weights(self) -> list[list[Parameter]]:
         """The parameters of each layer and direction."""
-        names = _WEIGHTS if self.bias else _WEIGHTS[:2]
+        names = (_WEIGHTS if self.bias else _WEIGHTS[:2]) + (("weight_hr",) if self.proj_size else ())
         return [[getattr(self, name + suffix) for name in names] for suffixes in self._suffixes for suffix in suffixes]
 
     def flatten_parameters(self) -> None:
@@ -132,6 +139,8 @@ class RNNBase(_Recurrent):
             shape = count, _sequence_count(input), self.hidden_size
             if hx is None:  # only the state tells the op of empty sequences
                 state = [input.data.new_zeros(shape)] * (2 if self.mode == "LSTM" else 1)
+                if self.proj_size:
+                    state[0] = state[0][..., : self.proj_size]
             else:
                 state = _reordered(self._initial_state(hx, input.data, shape), input.sorted_indices)
             output, state = self._run(input.data, input.batch_sizes, state)
@@ -155,12 +164,17 @@ class RNNBase(_Recurrent):
             if finals and self.dropout:
                 x = drop(x, self.dropout, self.training)
             weights = [getattr(self, name + suffix) for suffix in suffixes for name in _WEIGHTS]
-            x, *final = _recurrent(self.mode, x, batch_sizes, [parts[layer] for parts in initial], weights)
+            start = [parts[layer] for parts in initial]
+            if self.proj_size:
+                projections = [getattr(self, f"weight_hr{suffix}") for suffix in suffixes]
+                x, *final = projected_lstm(x, batch_sizes, start, weights, projections)
+            else:
+                x, *final = _recurrent(self.mode, x, batch_sizes, start, weights)
             finals.append(final)
         return x, [pydl.cat(parts) for parts in zip(*finals, strict=True)] if stacked else finals[0]
 
     def extra_repr(self) -> str:
-        changed = self._changed(num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
+        changed = self._changed(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
         return super().extra_repr() + changed
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydl import _C
 from pydl._C import Tensor
+from pydl._keywords import or_default
 from pydl.nn import _checks, init
 from pydl.nn import functional as F
 from pydl.nn.modules.attention import MultiheadAttention
@@ -250,4 +251,4 @@ class Transformer(Module):
     @staticmethod
     def generate_square_subsequent_mask(sz: int, device: Device = None, dtype: DType = None) -> Tensor:
         """The causal mask (sz, sz): -inf above the diagonal, and 0 elsewhere."""
-        return _C.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
+        return _C.full((sz, sz), -math.inf, dtype=dtype, device=or_default(device)).triu(1)

@@ -1,0 +1,5 @@
+"""Where PyTorch programs import `AdamW` from."""
+
+from pydl.optim.fused import AdamW
+
+__all__ = ["AdamW"]

@@ -1,0 +1,5 @@
+"""Where PyTorch programs import `SGD` from."""
+
+from pydl.optim.fused import SGD
+
+__all__ = ["SGD"]
