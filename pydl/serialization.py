@@ -3,9 +3,10 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import chain
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -46,13 +47,14 @@ def save(
     """
     if isinstance(f, str | os.PathLike):
         with atomic_write(f) as file:
-            file.write(_serialize(obj, _is_torch_name(f)))
+            file.writelines(_serialize(obj, _is_torch_name(f)))
         return
     _check_file(f, "save", "write")
     for_torch = _is_torch_name(getattr(f, "name", None))
     if for_torch and f.seekable() and f.tell():
         raise InvalidValueError(f"save: {f.name} already holds data, and PyTorch's format takes one value a file")
-    f.write(_serialize(obj, for_torch))
+    for block in _serialize(obj, for_torch):
+        f.write(block)
 
 
 def load(
@@ -131,41 +133,56 @@ def _check_file(f: object, function: str, method: str) -> None:
         raise InvalidTypeError(f"{function}: f must be a path or an open binary file, not {type(f).__name__}")
 
 
+def _blocks(arrays: Iterable[np.ndarray]) -> Iterator[memoryview]:
+    """Their bytes, in pieces between which Ctrl-C is heard."""
+    for array in arrays:
+        flat = array.reshape(-1).view(np.uint8)
+        yield from (flat[start : start + _BLOCK].data for start in range(0, len(flat), _BLOCK))
+
+
 def _checksum(arrays: dict[str, np.ndarray]) -> int:
     import zlib
 
     total = 0
-    for name in sorted(arrays):
-        total = zlib.crc32(arrays[name].reshape(-1).data, total)
+    for block in _blocks(arrays[name] for name in sorted(arrays)):
+        total = zlib.crc32(block, total)
     return total
 
 
-def _serialize(obj: Any, for_torch: bool) -> bytes:
+def _serialize(obj: Any, for_torch: bool) -> Iterable[bytes]:
     try:
         if for_torch:
             from pydl import _torch_files
 
-            return _torch_files.serialize(obj)
+            return [_torch_files.serialize(obj)]
         return _to_safetensors(obj)
     except RecursionError:
         raise InvalidValueError("save: the value contains itself or is nested too deeply") from None
 
 
-def _to_safetensors(obj: Any) -> bytes:
+def _to_safetensors(obj: Any) -> Iterable[bytes]:
+    """The file in blocks. The library would build all of it in memory, in one call that Ctrl-C cannot end."""
     import json
-
-    import safetensors.numpy
 
     splitter = Splitter()
     tree = splitter.split(obj)
     contents = {"version": FORMAT_VERSION, "crc32": _checksum(splitter.arrays), "value": tree}
     text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
-    try:
-        return safetensors.numpy.save(splitter.arrays, {_METADATA_KEY: text})
-    except safetensors.SafetensorError as error:
+    # The widest elements come first, so that every array is aligned.
+    arrays = dict(sorted(splitter.arrays.items(), key=lambda item: (-item[1].itemsize, item[0])))
+    types = {name: stored for stored, name in ARRAY_TYPES.items()}
+    entries: dict[str, Any] = {"__metadata__": {_METADATA_KEY: text}}
+    end = 0
+    for name, array in arrays.items():
+        start, end = end, end + array.nbytes
+        entries[name] = {"dtype": types[array.dtype.name], "shape": array.shape, "data_offsets": (start, end)}
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    if len(header) > _MAX_HEADER:
         raise InvalidValueError(
-            f"save: {error}. Plain values may take {_MAX_HEADER // 10**6} MB in all; turn long lists into arrays"
-        ) from error
+            f"save: plain values may take {_MAX_HEADER // 10**6} MB in all; turn long lists into arrays"
+        )
+    return chain([len(header).to_bytes(8, "little") + header], map(bytes, _blocks(arrays.values())))
 
 
 def _read_more(file: IO[bytes], data: io.BytesIO, size: int) -> None:
