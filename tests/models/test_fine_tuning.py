@@ -43,6 +43,12 @@ def test_resnet_gets_a_new_head_and_imagenets_input_and_loads_without_its_module
     assert loaded.arch == "resnet18"
     np.testing.assert_allclose(loaded.predict_proba(IMAGES / 255), model.predict_proba(IMAGES), atol=1e-5)
 
+    document = pydl.load(tmp_path / "model")
+    document["state"]["format"]["zoom"] = 20_001
+    pydl.save(document, tmp_path / "model")
+    with pytest.raises(ValueError, match="enlarged 20001 times"):
+        ImageClassifier.load(tmp_path / "model")
+
 
 def test_frozen_layers_stay_as_they_are_also_after_loading(tmp_path):
     def layers():

@@ -20,6 +20,7 @@ from pydl.vision.folders import find_images
 # Pixels, (N, H, W) or with channels, or pictures that are yet to be decoded.
 Images: TypeAlias = np.ndarray | Sequence[Picture]
 
+LONGEST_ZOOMED_SIDE = 448
 _BLOCK_VALUES = 1 << 20
 # Prediction takes batches of this many pixels: enough for the kernels, and few enough for the cache.
 _PREDICTION_PIXELS = 1 << 17
@@ -144,6 +145,10 @@ class PixelFormat:
     zoom: int = (
         1  # The network sees the pixels enlarged by this factor, and grey ones in as many channels as `mean` has.
     )
+
+    def __post_init__(self) -> None:
+        if self.zoom != 1 and not 1 < self.zoom <= LONGEST_ZOOMED_SIDE / max(self.shape[1:]):
+            raise ValueError(f"images of {self.shape} cannot be enlarged {self.zoom} times")
 
     @classmethod
     def learn(cls, images: Images, size: tuple[int, int] | None, longest: int = 128) -> tuple[Self, np.ndarray]:

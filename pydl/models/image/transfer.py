@@ -12,7 +12,7 @@ import numpy as np
 import pydl
 from pydl import nn, optim
 from pydl.models.checks import check_choice
-from pydl.models.image.inputs import Images, PixelFormat
+from pydl.models.image.inputs import LONGEST_ZOOMED_SIDE, Images, PixelFormat
 from pydl.models.image.task import ImageTask
 from pydl.nn import functional as F
 from pydl.vision import models
@@ -175,5 +175,5 @@ def learn_format(
     # A dense layer straight on the feature map fixes the image's size.
     kinds = {type(layer) for layer in network.modules()}
     if imagenet and size is None and (nn.AdaptiveAvgPool2d in kinds or nn.Linear not in kinds):
-        learnt = replace(learnt, zoom=max(1, min(-(-least_side // min(sides)), 2 * _IMAGENET_SIDE // max(sides))))
+        learnt = replace(learnt, zoom=max(1, min(-(-least_side // min(sides)), LONGEST_ZOOMED_SIDE // max(sides))))
     return learnt, pixels
