@@ -1,6 +1,7 @@
 """`cached_property` without a lock."""
 
 import functools
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,6 @@ else:
     class cached_property(functools.cached_property):
         """Python 3.11's has a lock, which a child inherits closed if it is forked while a thread fills the cache."""
 
-        def __init__(self, func):
+        def __init__(self, func: Callable[..., object]) -> None:
             super().__init__(func)
             self.lock = nullcontext()

@@ -70,7 +70,7 @@ def _run_as_rank(arguments: list[str]) -> int:
             os.dup2(nothing.fileno(), 1)
     status, message, error = _run(arguments, join)
     if status:
-        _ending.fail(lambda: error and _report("error", message), error, status)
+        _ending.fail(lambda: _report("error", message) if error else None, error, status)
     return 0
 
 

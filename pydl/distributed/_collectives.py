@@ -65,13 +65,13 @@ def _unpack(whole: Tensor, parts: Sequence[Tensor]) -> None:
 def barrier(group: Group = None, async_op: bool = False, device_ids: Any = None) -> Work | None:
     """Wait until every rank has come here."""
     members = member_of(group)
-    return members and _result(members.barrier(async_op), async_op)
+    return _result(members.barrier(async_op), async_op) if members else None
 
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False) -> Work | None:
     """Replace `tensor` in every rank by the combination of all of them."""
     members = member_of(group)
-    return members and _result(members.all_reduce(tensor, op, async_op), async_op)
+    return _result(members.all_reduce(tensor, op, async_op), async_op) if members else None
 
 
 def reduce(
@@ -79,13 +79,13 @@ def reduce(
 ) -> Work | None:
     """`all_reduce` for the rank `dst` alone."""
     members = member_of(group)
-    return members and _result(members.reduce(tensor, _within(members, "dst", dst), op, async_op), async_op)
+    return _result(members.reduce(tensor, _within(members, "dst", dst), op, async_op), async_op) if members else None
 
 
 def broadcast(tensor: Tensor, src: int, group: Group = None, async_op: bool = False) -> Work | None:
     """Give `tensor` the values that it has in the rank `src`."""
     members = member_of(group)
-    return members and _result(members.broadcast(tensor, _within(members, "src", src), async_op), async_op)
+    return _result(members.broadcast(tensor, _within(members, "src", src), async_op), async_op) if members else None
 
 
 def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False) -> Work | None:
@@ -141,13 +141,13 @@ def _other(members: ProcessGroup, name: str, rank: int) -> int:
 def isend(tensor: Tensor, dst: int, group: Group = None, tag: int = 0) -> Work | None:
     """Begin to send `tensor` to the rank `dst`."""
     members = member_of(group)
-    return members and members.send(tensor, _other(members, "dst", dst), tag, background=True)
+    return members.send(tensor, _other(members, "dst", dst), tag, background=True) if members else None
 
 
 def irecv(tensor: Tensor, src: int, group: Group = None, tag: int = 0) -> Work | None:
     """Begin to fill `tensor` with what the rank `src` sends."""
     members = member_of(group)
-    return members and members.recv(tensor, _other(members, "src", src), tag, background=True)
+    return members.recv(tensor, _other(members, "src", src), tag, background=True) if members else None
 
 
 def send(tensor: Tensor, dst: int, group: Group = None, tag: int = 0) -> None:

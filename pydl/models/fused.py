@@ -78,7 +78,7 @@ class FusedTask(Task):
 
     @abstractmethod
     def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
-        """One rank's batches, with the epoch cut into `ranks * steps_among(ranks)`."""
+        """One rank's `steps_among(ranks)` batches. Some may be empty."""
 
     def loss(self, *tensors: Tensor) -> Tensor:
         total, count = self.descend(Batch(tensors, 0), 0, 0)

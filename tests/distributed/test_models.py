@@ -133,6 +133,15 @@ def ranks_learn_word_vectors_as_well_as_one_process(rank, folder):
         assert split > single - 0.01 > 0.5
 
 
+def ranks_leave_a_short_corpus_whole(rank, folder):
+    for device in DEVICES:
+        for loss in ("negative", "softmax"):
+            model = Word2Vec(4, min_count=1, loss=loss, device=device)
+            split = model.fit(["a b"]).network
+            with mpi.alone():
+                assert_close(split, model.fit(["a b"]).network)
+
+
 def ranks_learn_bags_as_well_as_one_process(rank, folder):
     for device in DEVICES:
         assert TextClassifier(dim=8, epochs=3, device=device).fit(*reviews(60)).score(*reviews(60, seed=1)) == 1

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,10 @@ class WordTask(FusedTask):
         return self.train.spool.size // _SHORTEST_BLOCK
 
     def turns(self, rng: np.random.Generator, rank: int, ranks: int) -> Iterator[Batch]:
-        blocks = self.train.spool.share(ranks * self.steps_among(ranks), rank, ranks)
+        # Every cut loses the pairs across it, so a short text leaves some ranks with nothing.
+        steps = self.steps_among(ranks)
+        parts = min(ranks * steps, max(self.steps_per_epoch, self.most_batches()))
+        blocks = islice(chain(self.train.spool.share(parts, rank, ranks), repeat(np.zeros(0, np.int32))), steps)
         return self._batches(self.train, blocks, rng.spawn(rank)[-1] if rank else rng)
 
     def validate(self) -> Record:
