@@ -20,6 +20,7 @@ from tests.zoo import NEURAL, ZOO, bits
 
 pytestmark = pytest.mark.filterwarnings("ignore:the counts of", "ignore:.*use of fork")
 FORK = multiprocessing.get_context("fork")
+OTHER_OUTPUTS = {("embed", "train", "--model"), ("align", "train", "--alignments")}
 
 
 @pytest.fixture(autouse=True)
@@ -127,10 +128,7 @@ def outputs_of_commands():
         for name, command in getattr(group, "commands", {"": group}).items():
             required = [each for each in command.params if each.required]
             for flag in (each.opts[0] for each in command.params):
-                if flag in ("--output", "--checkpoint", "--alignments", "--plot") or (name, flag) == (
-                    "train",
-                    "--model",
-                ):
+                if flag in ("--output", "--checkpoint", "--plot") or (task, name, flag) in OTHER_OUTPUTS:
                     yield pytest.param(f"{task} {name}".split(), required, flag, id=f"{task}-{name}{flag}")
 
 
