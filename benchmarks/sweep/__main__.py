@@ -3,7 +3,6 @@
 import argparse
 import json
 import random
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -14,7 +13,7 @@ from typing import Any
 import pydl
 from benchmarks.process import Worker, WorkerError, python
 from benchmarks.sweep.draw import SIZES
-from benchmarks.sweep.trial import CASES, Trial
+from benchmarks.sweep.trial import CASES, Trial, chosen
 
 _GOAL = 0.9
 
@@ -48,9 +47,7 @@ class Row:
 
 def _trials(options: argparse.Namespace) -> Iterator[Trial]:
     """A case's draws depend on the seed and on its name alone, so a filtered run repeats those of a whole one."""
-    for case in CASES.values():
-        if options.only and not any(word == case.family or re.fullmatch(word, case.name) for word in options.only):
-            continue
+    for case in chosen(options.only):
         chance = random.Random(f"{options.seed} {case.name}")
         sizes = chance.sample(options.sizes, len(options.sizes))
         for draw in range(options.draws):
@@ -109,7 +106,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.cpu_time:
         options.threads = 1
-    if not any(_trials(options)):
+    if not chosen(options.only):
         parser.error(f"no case matches. The families are {', '.join(sorted({c.family for c in CASES.values()}))}")
     return options
 

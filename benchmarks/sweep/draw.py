@@ -20,12 +20,12 @@ def _normals() -> np.ndarray:
 
 
 class Draw:
-    """Makes one call's operands. The same seed gives the same ones in either library."""
+    """Makes one call's operands. The same seed gives the same ones in either library, in float64 if `wide`."""
 
-    def __init__(self, library: str, seed: Sequence[int], size: str, backward: bool, weight: float) -> None:
+    def __init__(self, library: str, seed: Sequence[int], size: str, backward: bool, weight: float, wide: bool) -> None:
         self.lib: Any = importlib.import_module(library)
         self.rng = np.random.default_rng(seed)
-        self.backward = backward
+        self.backward, self._wide = backward, wide
         self.count = max(4, round(self.spread(*SIZES[size]) / weight))
         self.leaves: list[Any] = []
         self.notes: list[str] = []
@@ -61,13 +61,17 @@ class Draw:
         start = self.between(0, max(0, _normals().size - count))
         return np.resize(_normals()[start : start + count], shape)
 
+    def widened(self, values: np.ndarray) -> np.ndarray:
+        return values.astype(np.float64) if self._wide and values.dtype == np.float32 else values
+
     def tensor(self, values: np.ndarray, *, grad: bool = True, transposed: bool = False) -> Any:
         """`values` as a tensor, which the backward pass differentiates by if `grad` is set and it can."""
+        kind = "" if values.dtype == np.float32 else f" {values.dtype}"
+        values = self.widened(values)
         if transposed:
             tensor = self.lib.tensor(np.ascontiguousarray(values.swapaxes(-1, -2))).transpose(-1, -2)
         else:
             tensor = self.lib.tensor(values)
-        kind = "" if values.dtype == np.float32 else f" {values.dtype}"
         self.notes.append("x".join(map(str, values.shape)) + "T" * transposed + kind)
         if grad and values.dtype.kind == "f":
             self.leaves.append(tensor.requires_grad_(self.backward))

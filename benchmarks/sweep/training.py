@@ -12,9 +12,9 @@ def _parameters(d: Draw) -> list[Any]:
     layers = d.spread(1, 12)
     d.count = d.rest(layers)
     shapes = [shape[:rank] for shape in [d.shape(2) for _ in range(layers)] for rank in (2, 1)]
-    parameters = [d.lib.tensor(d.values(shape), requires_grad=True) for shape in shapes]
+    parameters = [d.lib.tensor(d.widened(d.values(shape)), requires_grad=True) for shape in shapes]
     for parameter in parameters:
-        parameter.grad = d.lib.tensor(d.values(parameter.shape))
+        parameter.grad = d.lib.tensor(d.widened(d.values(parameter.shape)))
     d.notes.append(f"{layers} layers of {d.count}")
     return parameters
 

@@ -1,5 +1,6 @@
 """One draw of one case, in one library."""
 
+import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.sweep import elementwise, layers, movement, reductions, training
-from benchmarks.sweep.draw import Draw
+from benchmarks.sweep.draw import Case, Draw
 
 CASES = {case.name: case for part in (elementwise, reductions, movement, layers, training) for case in part.CASES}
 # Of the 2-norm. It tells a wrong result from a right one; the tests hold the kernels to much less.
@@ -45,6 +46,15 @@ class Outcome:
         return ""
 
 
+def chosen(only: list[str]) -> list[Case]:
+    """The cases whose family is in `only`, or whose whole name an entry matches. Without entries, all."""
+    return [
+        case
+        for case in CASES.values()
+        if not only or any(word == case.family or re.fullmatch(word, case.name) for word in only)
+    ]
+
+
 def _flatten(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple | list) and not (value and isinstance(value[0], float)):
         for item in value:
@@ -54,17 +64,19 @@ def _flatten(value: Any) -> Iterator[Any]:
 
 
 class Runner:
-    def __init__(self, library: str) -> None:
-        self._library = library
+    """With `wide`, it computes in float64 on the same values."""
+
+    def __init__(self, library: str, wide: bool = False) -> None:
+        self._library, self._wide = library, wide
         self._call: Callable[[], Any] = lambda: None
 
     def prepare(self, trial: Trial) -> Outcome | None:
         """Build the trial's call and make it once. Gives nothing for a backward pass that does not exist."""
         case = CASES[trial.name]
-        draw = Draw(
-            self._library, (trial.seed, zlib.crc32(case.name.encode())), trial.size, trial.backward, case.weight
-        )
+        seed = trial.seed, zlib.crc32(case.name.encode())
+        draw = Draw(self._library, seed, trial.size, trial.backward, case.weight, self._wide)
         lib = draw.lib
+        lib.set_default_dtype(lib.float64 if self._wide else lib.float32)
         lib.set_grad_enabled(True)
         self._call = forward = case.call(draw)
         lib.set_grad_enabled(trial.backward)
@@ -73,7 +85,7 @@ class Runner:
             tracked = [i for i, result in enumerate(results) if getattr(result, "requires_grad", False)]
             if not tracked:
                 return None
-            seeds = [lib.tensor(draw.values(results[i].shape)) for i in tracked]
+            seeds = [lib.tensor(draw.values(results[i].shape), dtype=results[i].dtype) for i in tracked]
 
             def both() -> Any:
                 outputs = forward()

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import pydl
+from benchmarks.sweep import accuracy
 from benchmarks.sweep.__main__ import main
 from benchmarks.sweep.trial import CASES, Outcome, Runner, Trial
 
@@ -79,6 +80,15 @@ def test_wrong_values_shapes_and_nan_are_noticed():
     for random in (False, True):
         assert outcome(1.0, np.nan).difference(reference, random)
         assert outcome(1.0).difference(reference, random)
+
+
+def test_errors_are_measured_against_float64():
+    rows = list(accuracy.errors(only=["exp", "neg", "nn.Linear", "randn"], size="small"))
+    assert {row.case.split()[0] for row in rows} == {"exp", "neg", "nn.Linear"}
+    for row in rows:
+        assert all(error == 0 if row.case.startswith("neg") else 1e-9 < error < 1e-6 for error in (row.pydl, row.torch))
+    assert torch.get_default_dtype() is torch.float32
+    assert [line[:2] for line in accuracy.table(["exp"]).rows] == [["unary", "2"]]
 
 
 def test_the_command_lists_the_worst_first(tmp_path, capsys):
