@@ -17,11 +17,11 @@ def norm(
     input: Tensor, p: float | str | None = "fro", dim: Ints | None = None, keepdim: bool = False, *, dtype: DType = None
 ) -> Tensor:
     """The vector p-norm over the axes `dim`, by default all. Its gradient at zero is zero."""
-    input = input.to(dtype or input.dtype)
+    input = input if dtype is None else input.to(dtype)
+    if p is None or p == "fro" or p == 2:
+        return _C._norm2(input, dim, keepdim)
     check_floating("norm", input)
     dims = list(range(input.ndim)) if dim is None else axes("norm", dim, input.ndim)
-    if p is None or p == "fro" or p == 2:
-        return _C._norm2(input, dims, keepdim)
     if isinstance(p, str):
         raise InvalidValueError(f'norm: p must be a number or "fro", got {p!r}')
     if p == 0:

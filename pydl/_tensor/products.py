@@ -38,14 +38,19 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 @method
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sums products over the last axis of each."""
-    return input * other if 0 in (input.ndim, other.ndim) else tensordot(input, other, ([-1], [-1]))
+    if 0 in (input.ndim, other.ndim):
+        return input * other
+    return input @ other.t() if other.ndim <= 2 else tensordot(input, other, ([-1], [-1]))
+
+
+def _scaled(input: Tensor, shape: Sequence[int], beta: float) -> Tensor:
+    if beta == 0:  # as in BLAS, not even a NaN in the input counts
+        input = input.masked_fill(_C.ones((), dtype=_C.bool, device=input.device), 0)
+    return (input if beta in (0, 1) else input * beta).expand(shape)
 
 
 def _add_product(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
-    input = input.expand(product.shape)
-    if beta == 0:  # as in BLAS, not even a NaN in the input counts
-        input = input.masked_fill(_C.ones((), dtype=_C.bool, device=input.device), 0)
-    return (input if beta in (0, 1) else input * beta).add(product, alpha=alpha)
+    return _scaled(input, product.shape, beta).add(product, alpha=alpha)
 
 
 @with_in_place
@@ -63,7 +68,9 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: fl
 @with_in_place
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
-    return _add_product(input, outer(vec1, vec2), beta, alpha)
+    check_ndim("addr", "vec1", vec1, 1)
+    check_ndim("addr", "vec2", vec2, 1)
+    return _scaled(input, (len(vec1), len(vec2)), beta).addcmul(vec1.unsqueeze(1), vec2, value=alpha)
 
 
 @with_in_place
@@ -77,17 +84,19 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Any] = 2) -> Tensor:
     if isinstance(dims, int):
         if not 0 <= dims <= min(a.ndim, b.ndim):
             raise InvalidValueError(f"tensordot: cannot sum over {dims} axes of {tuple(a.shape)} and {tuple(b.shape)}")
-        dims = range(-dims, 0), range(dims)
-    summed_a, summed_b = axes("tensordot", dims[0], a.ndim), axes("tensordot", dims[1], b.ndim)
-    sizes = [a.shape[dim] for dim in summed_a]
-    if sizes != [b.shape[dim] for dim in summed_b]:
+        summed_a, summed_b = list(range(a.ndim - dims, a.ndim)), list(range(dims))
+        left, right = a, b
+    else:
+        summed_a, summed_b = axes("tensordot", dims[0], a.ndim), axes("tensordot", dims[1], b.ndim)
+        left, right = a.movedim(summed_a, range(-len(summed_a), 0)), b.movedim(summed_b, range(len(summed_b)))
+    ours, theirs, count = tuple(left.shape), tuple(right.shape), len(summed_a)
+    rows, summed, columns = ours[: len(ours) - count], ours[len(ours) - count :], theirs[count:]
+    if len(summed_b) != count or summed != theirs[:count]:
         raise InvalidValueError(
             f"tensordot: axes {summed_a} of {tuple(a.shape)} do not match axes {summed_b} of {tuple(b.shape)}"
         )
-    a = a.permute([dim for dim in range(a.ndim) if dim not in summed_a] + summed_a)
-    b = b.permute(summed_b + [dim for dim in range(b.ndim) if dim not in summed_b])
-    rows, columns, depth = a.shape[: a.ndim - len(sizes)], b.shape[len(sizes) :], math.prod(sizes)
-    return (a.reshape(math.prod(rows), depth) @ b.reshape(depth, math.prod(columns))).view((*rows, *columns))
+    depth = math.prod(summed)
+    return (left.reshape(math.prod(rows), depth) @ right.reshape(depth, math.prod(columns))).view(rows + columns)
 
 
 @method

@@ -68,20 +68,25 @@ def _collate(batch: Sequence[Any], where: str) -> Any:
         return _like_mapping(first, columns)
     if isinstance(first, Sequence):
         _check_kind(batch, Sequence, where)
-        _check_alike([len(item) for item in batch], "length", where)
+        _check_alike(list(map(len, batch)), "length", where)
         fields = enumerate(zip(*batch, strict=True))
         return _like_sequence(first, [_collate(column, f"{where}[{index}]") for index, column in fields])
     if isinstance(first, Tensor):
         _check_kind(batch, Tensor, where)
-        _check_alike([tuple(item.shape) for item in batch], "shape", where)
-        return pydl.stack(list(batch))
+        try:
+            return pydl.stack(list(batch))
+        except InvalidValueError:
+            _check_alike([tuple(item.shape) for item in batch], "shape", where)
+            raise
     _check_kind(batch, np.ndarray | np.generic | int | float | Tensor, where)
-    if isinstance(first, np.ndarray):
+    try:
+        stacked = np.array(batch)
+    except ValueError:
         _check_alike([np.shape(item) for item in batch], "shape", where)
-    stacked = np.array(batch)
+        raise
     if not _is_numeric(stacked):
         raise InvalidTypeError(f"default_collate: {where} holds NumPy values of type {stacked.dtype}, not numbers")
-    return pydl.tensor(stacked)
+    return pydl.as_tensor(stacked)
 
 
 def _check_kind(batch: Sequence[Any], kind: Any, where: str) -> None:
