@@ -19,6 +19,8 @@ __device__ __forceinline__ auto choose(Enum value, const F& f) {
   }
 }
 
+constexpr int kFirstTernary = static_cast<int>(MapOp::ClampGrad) + 1;
+
 template <int kWidth>
 struct MapFormula {
   Pack<kWidth> a, b;
@@ -28,7 +30,7 @@ struct MapFormula {
   __device__ __forceinline__ Pack<kWidth> apply() const {
     Pack<kWidth> result;
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) result[i] = formula::map<op>(a[i], b[i], p, q);
+    for (int i = 0; i < kWidth; ++i) result[i] = formula::map<op>(a[i], b[i], 0.0f, p, q);
     return result;
   }
 };
@@ -36,7 +38,7 @@ struct MapFormula {
 // One copy of all the formulas serves all of a thread's points.
 template <int kWidth>
 __device__ __attribute__((noinline)) Pack<kWidth> apply_any(MapOp op, MapFormula<kWidth> inputs) {
-  return choose(op, inputs);
+  return choose<MapOp, 0, kFirstTernary>(op, inputs);
 }
 
 struct MapInput {
@@ -53,14 +55,14 @@ constexpr MapOp kAnyOp = MapOp::Count;
 
 template <MapOp kOp, int kWidth>
 struct MapBody {
-  static constexpr int kOperands = 3, kPoints = kWidth == 4 ? 2 : kOp == kAnyOp || is_binary(kOp) ? 4 : 8;
+  static constexpr int kOperands = 3, kPoints = kWidth == 4 ? 2 : inputs_of(kOp) > 1 ? 4 : 8;
   MapOp op;
   float p, q;
   void* out;
   MapInput a, b;
 
   __device__ MapFormula<kWidth> load(const Offsets<3>& at) const {
-    return {a.load<kWidth>(at.of[1]), is_binary(kOp) ? b.load<kWidth>(at.of[2]) : Pack<kWidth>{}, p, q};
+    return {a.load<kWidth>(at.of[1]), inputs_of(kOp) > 1 ? b.load<kWidth>(at.of[2]) : Pack<kWidth>{}, p, q};
   }
   __device__ void store(int64_t at, const MapFormula<kWidth>& inputs) const {
     if constexpr (kOp == kAnyOp)
@@ -85,6 +87,28 @@ void launch_map(const Context& context, const Map& map, const Loop& loop, MapInp
   launch_map_among<kWidth, Op::Add, Op::Mul, Op::Div, Op::Relu, Op::ReluGrad, Op::Tanh, Op::TanhGrad, Op::Sigmoid,
                    Op::SigmoidGrad, kAnyOp>(context, map, loop, a, b);
 }
+
+struct TernaryFormula {
+  float a, b, c, p, q;
+
+  template <MapOp op>
+  __device__ __forceinline__ float apply() const {
+    return formula::map<op>(a, b, c, p, q);
+  }
+};
+
+struct TernaryBody {
+  static constexpr int kOperands = 4, kPoints = 2;
+  MapOp op;
+  float p, q;
+  float* out;
+  Input<float> a, b, c;
+
+  __device__ TernaryFormula load(const Offsets<4>& at) const { return {a[at.of[1]], b[at.of[2]], c[at.of[3]], p, q}; }
+  __device__ void store(int64_t at, const TernaryFormula& inputs) const {
+    out[at] = choose<MapOp, kFirstTernary>(op, inputs);
+  }
+};
 
 // Operand 2, or a constant where the op has one input.
 Operand second_input(const Loop& loop, bool binary) {
@@ -168,13 +192,19 @@ struct ArangeBody {
 template <>
 void Backend::run(const Context& context, const Map& map) {
   const Loop& loop = map.loop;
+  if (inputs_of(map.op) == 3) {
+    const auto in = [&](int n) { return Input<float>(loop.operands[n], DType::Float32); };
+    return launch_loop(context, loop,
+                       TernaryBody{map.op, static_cast<float>(map.p), static_cast<float>(map.q),
+                                   static_cast<float*>(loop.operands[0].data), in(1), in(2), in(3)});
+  }
   bool wide = is_wide(loop, loop.operands[0], 4);
   const auto input = [&](const Operand& operand) {
     const bool repeats = !operand.data || operand.strides[0] == 0;
     wide &= repeats || is_wide(loop, operand, 4);
     return MapInput{{operand, DType::Float32}, repeats};
   };
-  const MapInput a = input(loop.operands[1]), b = input(second_input(loop, is_binary(map.op)));
+  const MapInput a = input(loop.operands[1]), b = input(second_input(loop, inputs_of(map.op) == 2));
   if (wide && loop.sizes[0] % 4 == 0) return launch_map<4>(context, map, packed(loop, 4), a, b);
   if (!wide || loop.ndim > 1 || loop.count < 4 * resident_threads(context))
     return launch_map<1>(context, map, loop, a, b);

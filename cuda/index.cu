@@ -7,43 +7,50 @@
 namespace pydl::cuda {
 namespace {
 
-struct OffsetsBody {
-  static constexpr int kOperands = 3, kPoints = 2;
-  int64_t limit, stride;
-  bool wraps;
-  int64_t* out;
-  Input<int64_t> base, indices;
+struct CheckedAxis {
+  IndexedAxis axis;
   FaultReporter faults;
 
-  __device__ int64_t load(const Offsets<3>& at) const {
-    const int64_t given = indices[at.of[2]], index = wraps && given < 0 ? given + limit : given;
-    const bool valid = index >= 0 && index < limit;
-    if (!valid) faults.report(Fault::Index, given, limit);
-    return base[at.of[1]] + (valid ? index * stride : 0);
+  __device__ __forceinline__ int64_t offset(int64_t index) const {
+    const int64_t position = axis.position(index);
+    if (axis.holds(position)) return position * axis.stride;
+    faults.report(Fault::Index, index, axis.limit);
+    return 0;
   }
+};
+
+struct OffsetsBody {
+  static constexpr int kOperands = 3, kPoints = 2;
+  CheckedAxis axis;
+  int64_t* out;
+  Input<int64_t> base, indices;
+
+  __device__ int64_t load(const Offsets<3>& at) const { return base[at.of[1]] + axis.offset(indices[at.of[2]]); }
   __device__ void store(int64_t at, int64_t offset) const { out[at] = offset; }
 };
 
 template <class Word>
 struct TakeBody {
   static constexpr int kOperands = 3, kPoints = 4;
+  CheckedAxis axis;
   Word* out;
   const Word* source;
-  const int64_t* offsets;
+  const int64_t* indices;
 
-  __device__ Word load(const Offsets<3>& at) const { return source[at.of[1] + offsets[at.of[2]]]; }
+  __device__ Word load(const Offsets<3>& at) const { return source[at.of[1] + axis.offset(indices[at.of[2]])]; }
   __device__ void store(int64_t at, Word value) const { out[at] = value; }
 };
 
 // Four neighbours that share their offset, which may or may not keep them aligned.
 struct TakeFour {
   static constexpr int kOperands = 3, kPoints = 2;
+  CheckedAxis axis;
   uint32_t* out;
   const uint32_t* source;
-  const int64_t* offsets;
+  const int64_t* indices;
 
   __device__ uint4 load(const Offsets<3>& at) const {
-    const int64_t offset = offsets[at.of[2]];
+    const int64_t offset = axis.offset(indices[at.of[2]]);
     const uint32_t* from = source + at.of[1] + offset;
     return offset % 4 ? uint4{from[0], from[1], from[2], from[3]} : *reinterpret_cast<const uint4*>(from);
   }
@@ -141,7 +148,12 @@ struct NonzeroBody {
   const int64_t* counts;  // of the true elements up to and including each
 
   __device__ void operator()(int64_t i) const {
-    if (nonzero.mask[i]) nonzero.out[counts[i] - 1] = i;
+    if (!nonzero.mask[i]) return;
+    int64_t* out = nonzero.out + (counts[i] - 1) * nonzero.ndim;
+#pragma unroll
+    for (int d = kMaxDims - 1; d > 0; --d)
+      if (d < nonzero.ndim) out[d] = i % nonzero.sizes[d], i /= nonzero.sizes[d];
+    out[0] = i;
   }
 };
 
@@ -151,23 +163,25 @@ template <>
 void Backend::run(const Context& context, const IndexOffsets& index) {
   const Operand* operands = index.loop.operands;
   launch_loop(context, index.loop,
-              OffsetsBody{index.limit, index.stride, index.wraps, static_cast<int64_t*>(operands[0].data),
-                          Input<int64_t>(operands[1], DType::Int64), Input<int64_t>(operands[2], DType::Int64),
-                          FaultReporter(context)});
+              OffsetsBody{{index.axis, FaultReporter(context)},
+                          static_cast<int64_t*>(operands[0].data),
+                          Input<int64_t>(operands[1], DType::Int64),
+                          Input<int64_t>(operands[2], DType::Int64)});
 }
 
 template <>
 void Backend::run(const Context& context, const Take& take) {
   const Operand* operands = take.loop.operands;
+  const CheckedAxis axis{take.axis, FaultReporter(context)};
   if (moves_fours(take.loop, take.dtype))
     return launch_loop(
         context, packed(take.loop, 4),
-        TakeFour{static_cast<uint32_t*>(operands[0].data), static_cast<const uint32_t*>(operands[1].data),
+        TakeFour{axis, static_cast<uint32_t*>(operands[0].data), static_cast<const uint32_t*>(operands[1].data),
                  static_cast<const int64_t*>(operands[2].data)});
   with_word(take.dtype, [&](auto zero) {
     using Word = decltype(zero);
     launch_loop(context, take.loop,
-                TakeBody<Word>{static_cast<Word*>(operands[0].data), static_cast<const Word*>(operands[1].data),
+                TakeBody<Word>{axis, static_cast<Word*>(operands[0].data), static_cast<const Word*>(operands[1].data),
                                static_cast<const int64_t*>(operands[2].data)});
   });
 }

@@ -11,22 +11,26 @@ struct Copy {
   Loop loop;
 };
 
-// Ops up to Clamp have one input, a; the rest also b. For a `Grad` op, a is the incoming gradient and b the
-// forward op's result (Relu, Sigmoid, Tanh) or input (the others).
+// Ops up to Clamp have one input, a; those up to ClampGrad also b; the rest also c. For a `Grad` op, a is the incoming
+// gradient, and the others are the forward op's result (Relu, Sigmoid, Tanh) or inputs.
 enum class MapOp {
   // clang-format off
-  Neg, Abs, Sign, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan,
-  Sinh, Cosh, Tanh, Erf, Floor, Ceil, Round, Trunc, Sigmoid, LogSigmoid, Relu, LeakyRelu, Elu, Gelu, GeluTanh,
-  Silu, Softplus, Clamp,
-  Add, Mul, Div, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2,
-  ReluGrad, SigmoidGrad, TanhGrad, LeakyReluGrad, EluGrad, GeluGrad, GeluTanhGrad, SiluGrad, ClampGrad,
+  Neg, Abs, Sign, Reciprocal, Sqrt, Rsqrt, Exp, Exp2, Expm1, Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan,
+  Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Floor, Ceil, Round, Trunc, Frac, Sigmoid, Logit, LogSigmoid, Relu,
+  LeakyRelu, Elu, Celu, Gelu, GeluTanh, Silu, Softplus, Threshold, Hardtanh, Hardsigmoid, Hardswish, Hardshrink,
+  Softshrink, Clamp,
+  Add, Mul, Div, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2, CopySign, Hypot, LogAddExp, XLogY,
+  NanToNum, Prelu, SquaredError, Huber, Logistic, Bce,
+  ReluGrad, SigmoidGrad, TanhGrad, LeakyReluGrad, EluGrad, CeluGrad, GeluGrad, GeluTanhGrad, SiluGrad, SoftplusGrad,
+  BandGrad, HardsigmoidGrad, HardswishGrad, ShrinkGrad, ClampGrad,
+  Product, AddMul, AddDiv, Lerp, HuberGrad, LogisticGrad, BceGrad,
   // clang-format on
   Count
 };
 
-PYDL_INLINE constexpr bool is_binary(MapOp op) { return op > MapOp::Clamp; }
+PYDL_INLINE constexpr int inputs_of(MapOp op) { return 1 + (op > MapOp::Clamp) + (op > MapOp::ClampGrad); }
 
-// out = formula::map<op>(a, b, p, q), all of the kernel's floating-point type.
+// out = formula::map<op>(a, b, c, p, q), all of the kernel's floating-point type.
 struct Map {
   MapOp op;
   double p, q;

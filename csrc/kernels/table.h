@@ -12,6 +12,7 @@
 #include "kernels/index.h"
 #include "kernels/norm.h"
 #include "kernels/optimizer.h"
+#include "kernels/order.h"
 #include "kernels/pool.h"
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
@@ -49,8 +50,9 @@ using RealKernels =
                 Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords, TrainBags>;
 
 // Kernels that are told their types.
-using GenericKernels = KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan,
-                                   Sort, SearchSorted, IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers>;
+using GenericKernels =
+    KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort, SearchSorted,
+                IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers, RunningExtreme, Shuffle>;
 
 struct DeviceKernels {
   const GenericKernels* generic;

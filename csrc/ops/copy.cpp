@@ -10,6 +10,41 @@
 #include "ops/view.h"
 
 namespace pydl {
+namespace {
+
+// Copies `parts` one after another along `axis` of `out`. With `lacks_axis`, each is one slice.
+void join(const char* op, const Tensor& out, int axis, Tensors parts, bool lacks_axis) {
+  const Tensor values = physical(out);
+  Dims strides = values.strides();
+  if (lacks_axis) strides.erase(axis);
+  const int64_t step = values.stride(axis) * item_size(out.dtype());
+  // Where nothing comes before the axis, a contiguous part is one block.
+  const bool blocks = values.is_contiguous() && out.sizes().slice(0, axis).product() == 1;
+  // A kernel may let other threads run, which may rearrange a part, so the values that the copies point to are held.
+  constexpr size_t kAtOnce = 64;
+  Copy copies[kAtOnce];
+  Tensor held[kAtOnce];
+  char* place = values.data<char>();
+  int64_t count = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].numel()) {
+      const Tensor& part = held[count] = physical(parts[i]);
+      Copy& copy = copies[count++];
+      copy.to = out.dtype(), copy.from = part.dtype();
+      if (Loop& loop = copy.loop; blocks && part.is_contiguous()) {
+        loop.ndim = 1, loop.operand_count = 2, loop.count = loop.sizes[0] = part.numel();
+        loop.operands[0].data = place, loop.operands[1].data = part.data();
+        loop.operands[0].strides[0] = loop.operands[1].strides[0] = 1;
+      } else {
+        loop = LoopBuilder(part.sizes()).add(place, strides).add(part).finish();
+      }
+      place += step * (lacks_axis ? 1 : part.size(axis));
+    }
+    if (count == kAtOnce || (count && i + 1 == parts.size())) launch(op, out, Copies{copies, std::exchange(count, 0)});
+  }
+}
+
+}  // namespace
 
 void check_fits(const char* op, Scalar value, DType dtype) {
   if (category(dtype) != 1 || (dtype == DType::Int64 && value.type != DType::Float64)) return;
@@ -76,7 +111,8 @@ Tensor copy_(const Tensor& self, const Tensor& source) {
 }
 
 Tensor flip(const Tensor& x, const Dims& axes) {
-  const Tensor out = Tensor::empty(x.sizes(), x.dtype(), x.device());
+  const Tensor out =
+      Tensor::empty(x.sizes(), x.is_dense() ? x.strides() : contiguous_strides(x.sizes()), x.dtype(), x.device());
   const AxisSet flipped = axis_set("flip", axes, x.dim());
   if (out.numel()) {
     char* first = x.data<char>();
@@ -115,22 +151,7 @@ Tensor cat(Tensors tensors, int64_t axis) {
   }
   const bool image = is_channels_last(physical(first)) && !physical(first).is_contiguous();
   const Tensor out = image ? empty_image(sizes, dtype, first) : Tensor::empty(sizes, dtype, first.device());
-  const Tensor values = physical(out);
-  // A kernel may let other threads run, which may rearrange a part, so the values that the copies point to are held.
-  constexpr size_t kAtOnce = 64;
-  Copy copies[kAtOnce];
-  Tensor held[kAtOnce];
-  int64_t start = 0, count = 0;
-  for (size_t i = 0; i < tensors.size(); start += lengths[i++]) {
-    if (const Tensor& part = tensors[i]; part.numel()) {
-      LoopBuilder loop(part.sizes());
-      loop.add(values.data<char>() + start * values.stride(d) * item_size(dtype), values.strides());
-      copies[count] = {dtype, part.dtype(), loop.add(held[count] = physical(part)).finish()};
-      ++count;
-    }
-    if (count == kAtOnce || (count && i + 1 == tensors.size()))
-      launch("cat", out, Copies{copies, std::exchange(count, 0)});
-  }
+  join("cat", out, d, tensors, false);
   if (tracks(tensors))
     record_always("cat", out, tensors, {}, [d, lengths = std::move(lengths)](Backward& b) {
       int64_t begin = 0;
@@ -143,14 +164,24 @@ Tensor cat(Tensors tensors, int64_t axis) {
 Tensor stack(Tensors tensors, int64_t axis) {
   PYDL_CHECK(Value, !tensors.empty(), "stack: expected at least one tensor");
   const int d = wrap_axis("stack", axis, tensors[0].dim() + 1);
-  std::vector<Tensor> parts;
-  parts.reserve(tensors.size());
+  const Tensor& first = tensors[0];
+  DType dtype = first.dtype();
   for (const Tensor& part : tensors) {
-    PYDL_CHECK(Value, part.sizes() == tensors[0].sizes(), "stack: expected tensors of equal shape, but tensor ",
-               parts.size(), " has ", part.sizes(), " and the first has ", tensors[0].sizes());
-    parts.push_back(unsqueeze(part, d));
+    PYDL_CHECK(Value, part.sizes() == first.sizes(), "stack: expected tensors of equal shape, but tensor ",
+               &part - &first, " has ", part.sizes(), " and the first has ", first.sizes());
+    check_same_device("stack", first, part);
+    dtype = promote(dtype, part.dtype());
   }
-  return cat(parts, d);
+  Dims sizes = first.sizes();
+  sizes.insert(d, static_cast<int64_t>(tensors.size()));
+  const Tensor out = Tensor::empty(sizes, dtype, first.device());
+  join("stack", out, d, tensors, true);
+  if (tracks(tensors))
+    record_always("stack", out, tensors, {}, [d](Backward& b) {
+      const std::vector<Tensor> grads = unbind(b.grad, d);
+      for (size_t i = 0; i < grads.size(); ++i) b.give(i, grads[i]);
+    });
+  return out;
 }
 
 }  // namespace pydl

@@ -1,5 +1,6 @@
 #include "ops/derivatives.h"
 
+#include <cfloat>
 #include <numbers>
 
 #include "kernels/elementwise_formulas.h"
@@ -13,7 +14,7 @@ namespace {
 using enum MapOp;
 using Int = IntegerOp;
 using At = const Point&;
-constexpr int A = kUsesA, B = kUsesB, Y = kUsesY;
+constexpr int A = kUsesA, B = kUsesB, C = kUsesC, Y = kUsesY;
 
 Tensor sigmoid(const Tensor& x) { return map(Sigmoid, x); }
 Tensor rsqrt(const Tensor& x) { return map(Rsqrt, x); }
@@ -30,6 +31,13 @@ constexpr Derivative kFromResult{Y, [](At x) { return map(grad, x.g, x.y); }};
 template <MapOp grad>
 constexpr Derivative kItself{B, [](At x) { return map(grad, x.g, x.b, x.p, x.q); }};
 
+template <MapOp grad>
+constexpr Derivative kItself3{B | C, [](At x) { return map3(grad, x.g, x.b, x.c, x.p, x.q); }};
+
+constexpr MapRule ternary(MapOp op, const char* name, Derivative da, Derivative db, Derivative dc) {
+  return {op, name, da, db, {}, false, dc};
+}
+
 // A tie shares the gradient.
 Tensor unless_beaten(const Tensor& g, const Tensor& smaller, const Tensor& larger) {
   return pick(lt(smaller, larger), 0, pick(eq(smaller, larger), g * 0.5, g));
@@ -38,16 +46,48 @@ Tensor unless_beaten(const Tensor& g, const Tensor& smaller, const Tensor& large
 Tensor power_by_base(At x) {
   if (x.b.is_number()) {
     const double power = item(x.b).as<double>();
-    return power == 0 ? kZero.compute(x) : x.g * (power * map(Pow, x.a, Term(power - 1)));
+    return power == 0 ? kZero.compute(x) : product(power, power == 2 ? x.a : map(Pow, x.a, Term(power - 1)), x.g);
   }
   const Tensor power = to(x.b, x.g.dtype());
-  return pick(eq(power, 0), 0, x.g * power * map(Pow, x.a, power - 1));
+  return pick(eq(power, 0), 0, product(x.g, power, map(Pow, x.a, power - 1)));
+}
+
+// An input in the type of the result. A function of a number alone would have the default dtype.
+Tensor typed(const Tensor& input, At x) {
+  return input.is_number() ? full({}, item(input), x.g.dtype(), {}) : to(input, x.g.dtype());
 }
 
 Tensor power_by_exponent(At x) {
-  // The logarithm of a number would have the default dtype.
-  const Tensor base = x.a.is_number() ? full({}, item(x.a), x.g.dtype(), {}) : to(x.a, x.g.dtype());
-  return pick(eq(base, 0) * le(0, x.b), 0, x.g * x.y * log(base));
+  const Tensor base = typed(x.a, x);
+  return pick(eq(base, 0) * le(0, x.b), 0, product(x.g, x.y, log(base)));
+}
+
+// The share of `own` in logaddexp. Equal infinities have no difference; as in logsumexp, two of -inf have no share.
+Tensor share_of(At x, const Tensor& own, const Tensor& other) {
+  const Tensor infinite = eq(own, other) * eq(map(Abs, own), INFINITY);
+  return x.g * sigmoid(pick(infinite, map(Minimum, own.alias(), Term(0)), own - other));
+}
+
+Tensor side_of(At x, const Tensor& side) { return x.g * (side / pick(eq(x.y, 0), INFINITY, x.y)); }
+
+// The b of xlogy, with 1 where the result is 0 by convention alone.
+Tensor xlogy_argument(At x) { return pick(eq(x.a, 0) * (le(x.b, 0) + eq(x.b, INFINITY)), 1, typed(x.b, x)); }
+
+// The derivative of Bce by its target.
+Tensor log_odds_against(const Tensor& p) {
+  return map(Clamp, map(Log1p, -p), {}, -100, INFINITY) - map(Clamp, log(p), {}, -100, INFINITY);
+}
+
+Tensor variance_of(const Tensor& p) { return map(Clamp, p * (1 - p), {}, formula::kSmallestVariance, INFINITY); }
+
+Tensor bce_curvature(At x) {
+  const Tensor variance = variance_of(x.b);
+  const Tensor slope = map(ClampGrad, 1 - 2 * x.b, x.b * (1 - x.b), formula::kSmallestVariance, INFINITY);
+  return x.g * (x.a - x.y * slope) / variance;
+}
+
+Tensor huber_curvature(At x, double sign) {
+  return map(ClampGrad, product(x.g, x.a, sign * x.q), x.b - x.c, -x.p, x.p);
 }
 
 // The second derivative of x * sigmoid(u(x)), from u and its first two derivatives.
@@ -67,17 +107,18 @@ constexpr MapRule kRules[] = {
   {Neg, "neg", {0, [](At x) { return -x.g; }}, {}, Int::Neg},
   {Abs, "abs", {A, [](At x) { return x.g * map(Sign, x.a); }}, {}, Int::Abs},
   {Sign, "sign", kZero, {}, Int::Sign},
-  {Reciprocal, "reciprocal", {Y, [](At x) { return -x.g * (x.y * x.y); }}},
+  {Reciprocal, "reciprocal", {Y, [](At x) { return product(x.y * x.y, -1, x.g); }}},
   {Sqrt, "sqrt", {Y, [](At x) { return x.g / (2 * x.y); }}},
-  {Rsqrt, "rsqrt", {Y, [](At x) { return -0.5 * x.g * (x.y * x.y * x.y); }}},
+  {Rsqrt, "rsqrt", {Y, [](At x) { return product(-0.5, x.g, product(x.y, x.y, x.y)); }}},
   {Exp, "exp", {Y, [](At x) { return x.g * x.y; }}},
+  {Exp2, "exp2", {Y, [](At x) { return product(x.y, std::numbers::ln2, x.g); }}},
   {Expm1, "expm1", {Y, [](At x) { return x.g * (x.y + 1); }}},
   {Log, "log", {A, [](At x) { return x.g / x.a; }}},
   {Log1p, "log1p", {A, [](At x) { return x.g / (x.a + 1); }}},
   {Log2, "log2", {A, [](At x) { return x.g / (x.a * std::numbers::ln2); }}},
   {Log10, "log10", {A, [](At x) { return x.g / (x.a * std::numbers::ln10); }}},
   {Sin, "sin", {A, [](At x) { return x.g * map(Cos, x.a); }}},
-  {Cos, "cos", {A, [](At x) { return -x.g * map(Sin, x.a); }}},
+  {Cos, "cos", {A, [](At x) { return product(-1, x.g, map(Sin, x.a)); }}},
   {Tan, "tan", {Y, [](At x) { return x.g * (1 + x.y * x.y); }}},
   {Asin, "asin", {A, [](At x) { return x.g * rsqrt(1 - x.a * x.a); }}},
   {Acos, "acos", {A, [](At x) { return -x.g * rsqrt(1 - x.a * x.a); }}},
@@ -85,25 +126,37 @@ constexpr MapRule kRules[] = {
   {Sinh, "sinh", {A, [](At x) { return x.g * map(Cosh, x.a); }}},
   {Cosh, "cosh", {A, [](At x) { return x.g * map(Sinh, x.a); }}},
   {Tanh, "tanh", kFromResult<TanhGrad>},
+  {Asinh, "asinh", {A, [](At x) { return x.g / hypot(x.a, Term(1)); }}},
+  {Acosh, "acosh", {A, [](At x) { return product(x.g, rsqrt(x.a - 1), rsqrt(x.a + 1)); }}},
+  {Atanh, "atanh", {A, [](At x) { return x.g / ((1 - x.a) * (1 + x.a)); }}},
   {Erf, "erf", {A, [](At x) { return x.g * (2 * std::numbers::inv_sqrtpi) * exp(-x.a * x.a); }}},
   {Floor, "floor", kZero, {}, {}, true},
   {Ceil, "ceil", kZero, {}, {}, true},
   {Round, "round", kZero, {}, {}, true},
   {Trunc, "trunc", kZero, {}, {}, true},
+  {Frac, "frac", kOne},
   {Sigmoid, "sigmoid", kFromResult<SigmoidGrad>},
+  {Logit, "logit", {A, [](At x) { return x.g / map(SigmoidGrad, Term(1), x.a); }}},
   {LogSigmoid, "logsigmoid", {A, [](At x) { return x.g * sigmoid(-x.a); }}},
   {Relu, "relu", kFromResult<ReluGrad>, {}, Int::Relu},
   {LeakyRelu, "leaky_relu", kFromInput<LeakyReluGrad>},
   {Elu, "elu", kFromInput<EluGrad>},
+  {Celu, "celu", kFromInput<CeluGrad>},
   {Gelu, "gelu", kFromInput<GeluGrad>},
   {GeluTanh, "gelu", kFromInput<GeluTanhGrad>},
   {Silu, "silu", kFromInput<SiluGrad>},
-  {Softplus, "softplus", {A, [](At x) { return pick(lt(x.q, x.a * x.p), x.g, x.g * sigmoid(x.a * x.p)); }}},
+  {Softplus, "softplus", kFromInput<SoftplusGrad>},
+  {Threshold, "threshold", {A, [](At x) { return map(BandGrad, x.g, x.a, x.p, NAN); }}},
+  {Hardtanh, "hardtanh", kFromInput<BandGrad>},
+  {Hardsigmoid, "hardsigmoid", kFromInput<HardsigmoidGrad>},
+  {Hardswish, "hardswish", kFromInput<HardswishGrad>},
+  {Hardshrink, "hardshrink", kFromInput<ShrinkGrad>},
+  {Softshrink, "softshrink", kFromInput<ShrinkGrad>},
   {Clamp, "clamp", kFromInput<ClampGrad>},
 
   {Add, "add", kOne, {0, [](At x) { return x.p == 1 ? x.g : x.g * x.p; }}, Int::Add},
   {Mul, "mul", {B, [](At x) { return x.g * x.b; }}, {A, [](At x) { return x.g * x.a; }}, Int::Mul},
-  {Div, "div", {B, [](At x) { return x.g / x.b; }}, {A | B, [](At x) { return -x.g * (x.a / x.b / x.b); }}},
+  {Div, "div", {B, [](At x) { return x.g / x.b; }}, {A | B, [](At x) { return product(-1, x.g, x.a / x.b / x.b); }}},
   {Pow, "pow", {A | B, power_by_base}, {A | B | Y, power_by_exponent}, Int::Pow},
   {Maximum, "maximum", {A | B, [](At x) { return unless_beaten(x.g, x.a, x.b); }},
                        {A | B, [](At x) { return unless_beaten(x.g, x.b, x.a); }}, Int::Maximum},
@@ -114,19 +167,64 @@ constexpr MapRule kRules[] = {
   {FloorDivide, "floor_divide", kZero, kZero, Int::FloorDivide},
   {Atan2, "atan2", {A | B, [](At x) { return x.g * x.b / (x.a * x.a + x.b * x.b); }},
                    {A | B, [](At x) { return -x.g * x.a / (x.a * x.a + x.b * x.b); }}},
+  {CopySign, "copysign", {A | B, [](At x) { return x.g * map(Sign, typed(x.a, x)) * map(CopySign, Term(1), x.b); }}, kZero},
+  {Hypot, "hypot", {A | Y, [](At x) { return side_of(x, x.a); }}, {B | Y, [](At x) { return side_of(x, x.b); }}},
+  {LogAddExp, "logaddexp", {A | B, [](At x) { return share_of(x, x.a, x.b); }},
+                           {A | B, [](At x) { return share_of(x, x.b, x.a); }}},
+  {XLogY, "xlogy", {A | B, [](At x) { return x.g * log(xlogy_argument(x)); }},
+                   {A | B, [](At x) { return x.g * x.a / xlogy_argument(x); }}},
+  {NanToNum, "nan_to_num", {A, [](At x) {
+     const double largest = x.g.dtype() == DType::Float32 ? FLT_MAX : DBL_MAX;
+     return map(ClampGrad, x.g, x.a, -largest, largest);
+   }}},
+  {Prelu, "prelu", {A | B, [](At x) { return pick(lt(0, x.a), x.g, x.g * x.b); }},
+                   {A, [](At x) { return x.g * map(Hardtanh, x.a, {}, -INFINITY, 0); }}},
+  {SquaredError, "mse_loss", {A | B, [](At x) { return map3(HuberGrad, x.g, x.a, x.b, INFINITY, 2); }},
+                             {A | B, [](At x) { return map3(HuberGrad, x.g, x.b, x.a, INFINITY, 2); }}},
+  {Huber, "huber_loss", {A | B, [](At x) { return map3(HuberGrad, x.g, x.a, x.b, x.p, x.q); }},
+                        {A | B, [](At x) { return map3(HuberGrad, x.g, x.b, x.a, x.p, x.q); }}},
+  {Logistic, "binary_cross_entropy_with_logits", {A | B, [](At x) { return map3(LogisticGrad, x.g, x.a, x.b); }},
+                                                 {A, [](At x) { return product(-1, x.g, x.a); }}},
+  {Bce, "binary_cross_entropy", {A | B, [](At x) { return map3(BceGrad, x.g, x.a, x.b); }},
+                                {A, [](At x) { return x.g * log_odds_against(x.a); }}},
 
   {ReluGrad, "relu_backward", kItself<ReluGrad>, kZero},
   {SigmoidGrad, "sigmoid_backward", kItself<SigmoidGrad>, {A | B, [](At x) { return x.g * x.a * (1 - 2 * x.b); }}},
   {TanhGrad, "tanh_backward", kItself<TanhGrad>, {A | B, [](At x) { return -2 * x.g * x.a * x.b; }}},
   {LeakyReluGrad, "leaky_relu_backward", kItself<LeakyReluGrad>, kZero},
   {EluGrad, "elu_backward", kItself<EluGrad>, {B | Y, [](At x) { return pick(lt(0, x.b), 0, x.g * x.y); }}},
+  {CeluGrad, "celu_backward", kItself<CeluGrad>, {B | Y, [](At x) { return pick(lt(0, x.b), 0, x.g * x.y / x.p); }}},
   {GeluGrad, "gelu_backward", kItself<GeluGrad>,
    {A | B, [](At x) { return x.g * x.a * formula::kNormalPeak * exp(-0.5 * x.b * x.b) * (2 - x.b * x.b); }}},
   {GeluTanhGrad, "gelu_backward", kItself<GeluTanhGrad>,
    {A | B, [](At x) { return x.g * x.a * gelu_tanh_curvature(x.b); }}},
   {SiluGrad, "silu_backward", kItself<SiluGrad>,
    {A | B, [](At x) { return x.g * x.a * gated_curvature(x.b, x.b, 1, 0); }}},
+  {SoftplusGrad, "softplus_backward", kItself<SoftplusGrad>,
+   {B | Y, [](At x) { return pick(lt(x.q, x.b * x.p), 0, product(x.g, x.y, x.p) * sigmoid(x.b * -x.p)); }}},
+  {BandGrad, "hardtanh_backward", kItself<BandGrad>, kZero},
+  {HardsigmoidGrad, "hardsigmoid_backward", kItself<HardsigmoidGrad>, kZero},
+  {HardswishGrad, "hardswish_backward", kItself<HardswishGrad>,
+   {A | B, [](At x) { return map(HardsigmoidGrad, product(x.g, x.a, 2), x.b); }}},
+  {ShrinkGrad, "shrink_backward", kItself<ShrinkGrad>, kZero},
   {ClampGrad, "clamp_backward", kItself<ClampGrad>, kZero},
+
+  ternary(Product, "mul", {B | C, [](At x) { return product(x.g, x.b, x.c); }},
+                          {A | C, [](At x) { return product(x.g, x.a, x.c); }},
+                          {A | B, [](At x) { return product(x.g, x.a, x.b); }}),
+  ternary(AddMul, "addcmul", kOne, {C, [](At x) { return product(x.g, x.c, x.p); }},
+                                   {B, [](At x) { return product(x.g, x.b, x.p); }}),
+  ternary(AddDiv, "addcdiv", kOne, {C, [](At x) { return x.g * x.p / x.c; }},
+                                   {B | C, [](At x) { return product(x.g, x.b / x.c / x.c, -x.p); }}),
+  ternary(Lerp, "lerp", {C, [](At x) { return x.g * (1 - typed(x.c, x)); }}, {C, [](At x) { return x.g * x.c; }},
+                        {A | B, [](At x) { return x.g * (x.b - x.a); }}),
+  ternary(HuberGrad, "huber_loss_backward", kItself3<HuberGrad>, {A | B | C, [](At x) { return huber_curvature(x, 1); }},
+                                            {A | B | C, [](At x) { return huber_curvature(x, -1); }}),
+  ternary(LogisticGrad, "binary_cross_entropy_with_logits_backward", kItself3<LogisticGrad>,
+          {A | B, [](At x) { return product(x.g * x.a, sigmoid(x.b), sigmoid(-x.b)); }},
+          {A, [](At x) { return product(-1, x.g, x.a); }}),
+  ternary(BceGrad, "binary_cross_entropy_backward", kItself3<BceGrad>, {A | B | Y, bce_curvature},
+          {A | B, [](At x) { return product(-1, x.g, x.a) / variance_of(x.b); }}),
 };
 // clang-format on
 

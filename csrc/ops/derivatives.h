@@ -8,16 +8,16 @@
 
 namespace pydl {
 
-// The incoming gradient g of y = op(a, b; p, q).
+// The incoming gradient g of y = op(a, b, c; p, q).
 struct Point {
-  Tensor g, a, b, y;
+  Tensor g, a, b, c, y;
   double p, q;
 };
 
-inline constexpr int kUsesA = 1, kUsesB = 2, kUsesY = 4;
+inline constexpr int kUsesA = 1, kUsesB = 2, kUsesY = 4, kUsesC = 8;
 
 struct Derivative {
-  int uses;  // which of a, b and y must be saved
+  int uses;  // which of a, b, c and y must be saved
   Tensor (*compute)(const Point&);
 };
 
@@ -27,6 +27,7 @@ struct MapRule {
   Derivative da, db;
   std::optional<IntegerOp> integer;  // without one, integers become floating point...
   bool keeps_integers;               // ...or, with this, stay as they are
+  Derivative dc;
 };
 
 const MapRule& rule_of(MapOp op);

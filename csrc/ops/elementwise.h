@@ -12,6 +12,10 @@ DType result_type(const Tensor& a, const Tensor& b);
 Tensor map(MapOp op, const Tensor& a, const Tensor& b = {}, double p = 0, double q = 0);
 Tensor map_(MapOp op, const Tensor& self, const Tensor& b = {}, double p = 0, double q = 0);
 
+// Ops with three inputs. On integers, they compute in floating point.
+Tensor map3(MapOp op, const Tensor& a, const Tensor& b, const Tensor& c, double p = 0, double q = 0);
+Tensor map3_(MapOp op, const Tensor& self, const Tensor& b, const Tensor& c, double p = 0, double q = 0);
+
 // Ops that exist only for bool and integers.
 Tensor integer_map(const char* name, IntegerOp op, const Tensor& a, const Tensor& b = {});
 
@@ -21,9 +25,12 @@ Tensor assign_result(const char* op, const Tensor& self, const Tensor& result);
 Tensor compare(CompareOp op, const Tensor& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value);
+Tensor masked_fill_(const Tensor& self, const Tensor& mask, const Tensor& value);
 Tensor trunc_divide(const Tensor& a, const Tensor& b);
 // Either bound may be undefined.
 Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
+Tensor clamp_(const Tensor& self, const Tensor& low, const Tensor& high);
+Tensor hypot(const Tensor& a, const Tensor& b);
 
 // A tensor or a number, so that gradients can be written as formulas.
 struct Term : Tensor {
@@ -37,6 +44,7 @@ inline Tensor operator-(const Term& a, const Term& b) { return map(MapOp::Add, a
 inline Tensor operator*(const Term& a, const Term& b) { return map(MapOp::Mul, a, b); }
 inline Tensor operator/(const Term& a, const Term& b) { return map(MapOp::Div, a, b); }
 inline Tensor operator-(const Tensor& a) { return map(MapOp::Neg, a); }
+inline Tensor product(const Term& a, const Term& b, const Term& c) { return map3(MapOp::Product, a, b, c); }
 inline Tensor exp(const Tensor& a) { return map(MapOp::Exp, a); }
 inline Tensor log(const Tensor& a) { return map(MapOp::Log, a); }
 inline Tensor eq(const Term& a, const Term& b) { return compare(CompareOp::Equal, a, b); }

@@ -16,6 +16,11 @@ void check_index(const char* op, const Tensor& index) {
              ": indices must be int64 or int32, got ", index.dtype(), "; convert them with .long()");
 }
 
+IndexedAxis indexed_axis(const Tensor& source, int d, const Selection& selection) {
+  PYDL_CHECK(Index, source.size(d) > 0, selection.op, ": no index fits dim ", d, " of shape ", source.sizes());
+  return {source.size(d), source.stride(d), selection.wraps};
+}
+
 // The distance in `source` that the indices stand for, at each point. This is where they are checked.
 Tensor offsets_in(const Tensor& source, const Selection& selection) {
   Tensor offsets = Tensor::number(0);
@@ -26,10 +31,9 @@ Tensor offsets_in(const Tensor& source, const Selection& selection) {
     const Tensor sum =
         Tensor::empty(broadcast_sizes(selection.op, offsets.sizes(), index.sizes()), DType::Int64, source.device());
     if (sum.numel()) {
-      PYDL_CHECK(Index, source.size(d) > 0, selection.op, ": no index fits dim ", d, " of shape ", source.sizes());
       LoopBuilder loop(sum.sizes());
       loop.add(sum).add_input(offsets).add(index);
-      launch(selection.op, sum, IndexOffsets{source.size(d), source.stride(d), selection.wraps, loop.finish()});
+      launch(selection.op, sum, IndexOffsets{indexed_axis(source, d, selection), loop.finish()});
     }
     offsets = sum;
   }
@@ -90,12 +94,17 @@ Selection whole_slices(const char* op, const Tensor& x, int64_t axis, const Tens
 }  // namespace
 
 Tensor take(const Tensor& x, const Selection& selection) {
-  const Tensor offsets = offsets_in(x, selection);
+  // A lone index is checked as it is used.
+  const bool lone = selection.indices.size() == 1 && checked_numel(selection.sizes);
+  const Dims& axes = selection.runs_along;
+  const IndexedAxis axis = lone ? indexed_axis(x, std::find(axes.begin(), axes.end(), -1) - axes.begin(), selection)
+                                : IndexedAxis{INT64_MAX, 1, false};
+  const Tensor index = lone ? to(selection.indices[0], DType::Int64, x.device()) : offsets_in(x, selection);
   const Tensor out = Tensor::empty(selection.sizes, x.dtype(), x.device());
   if (out.numel()) {
     LoopBuilder loop(selection.sizes);
-    loop.add(out).add(x.data(), running_strides(x, selection)).add(offsets);
-    launch(selection.op, out, Take{x.dtype(), loop.finish(true)});
+    loop.add(out).add(x.data(), running_strides(x, selection)).add(index);
+    launch(selection.op, out, Take{axis, x.dtype(), loop.finish(true)});
   }
   return record_selection(out, {x}, selection, [](Backward& b, const Selection& chosen) {
     b.give(0, put_(zeros(b.input_sizes(0), b.grad), chosen, b.grad, true));
@@ -114,7 +123,7 @@ Tensor put_(const Tensor& self, const Selection& selection, const Tensor& values
                                                       MemoryFormat::Preserve, may_overlap(self, values, false));
     LoopBuilder loop(selection.sizes);
     loop.add(self.data(), running_strides(self, selection)).add_input(source).add(offsets);
-    launch(selection.op, self, Put{accumulate, self.dtype(), loop.finish(true)});
+    launch(selection.op, self, Put{accumulate, self.dtype(), loop.finish(true), true});
   }
   return record_selection(self, {self, values}, selection, [accumulate](Backward& b, const Selection& chosen) {
     if (b.needs(0)) b.give(0, accumulate ? b.grad : put_(clone(b.grad), chosen, Tensor::number(0), false));
@@ -178,20 +187,16 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, std::optional<int64_t>
   });
 }
 
-std::vector<Tensor> nonzero_positions(const Tensor& x) {
+Tensor nonzero(const Tensor& x) {
   const Tensor mask = as_contiguous(to(x, DType::Bool));
-  Tensor flat = Tensor::empty({item(sum(mask)).integer}, DType::Int64, x.device());
-  if (flat.numel()) launch("nonzero", flat, Nonzero{mask.data<bool>(), mask.numel(), flat.data<int64_t>()});
-  std::vector<Tensor> positions(std::max(x.dim(), 1));
-  for (int d = x.dim() - 1; d > 0; --d) {
-    const Tensor size = Tensor::number(x.size(d)), rest = trunc_divide(flat, size);
-    positions[d] = flat - rest * size;
-    flat = rest;
-  }
-  positions[0] = flat;
-  return positions;
+  const Tensor out = Tensor::empty({item(sum(mask)).integer, x.dim()}, DType::Int64, x.device());
+  if (out.numel() == 0) return out;
+  Nonzero contract{mask.data<bool>(), mask.numel(), x.dim(), {}, out.data<int64_t>()};
+  std::copy(x.sizes().begin(), x.sizes().end(), contract.sizes);
+  launch("nonzero", out, contract);
+  return out;
 }
 
-Tensor nonzero(const Tensor& x) { return narrow(stack(nonzero_positions(x), 1), 1, 0, x.dim()); }
+std::vector<Tensor> nonzero_positions(const Tensor& x) { return unbind(nonzero(at_least_1d(x)), 1); }
 
 }  // namespace pydl

@@ -33,7 +33,8 @@ Tensor apply_slice(const Tensor& x, int axis, const Subscript& range) {
   return count == size ? x : slice(x, axis, start, count, range.step);
 }
 
-Remainder apply_views(const Tensor& x, std::span<const Subscript> subscripts) {
+// With `merge`, the axes under a mask become one where they can, since one index is cheaper than several.
+Remainder apply_views(const Tensor& x, std::span<const Subscript> subscripts, bool merge) {
   int skipped = x.dim();
   for (const Subscript& subscript : subscripts) skipped -= axes_used(subscript);
   PYDL_CHECK(Index, skipped >= 0, "too many indices for a tensor of shape ", x.sizes());
@@ -62,8 +63,10 @@ Remainder apply_views(const Tensor& x, std::span<const Subscript> subscripts) {
     } else {
       PYDL_CHECK(Index, index.sizes() == rest.view.sizes().slice(axis, axis + index.dim()), "a mask of shape ",
                  index.sizes(), " does not match a tensor of shape ", rest.view.sizes(), " from dim ", axis);
-      rest.indices.emplace_back(axis, index);
-      axis += index.dim();
+      const bool merges = merge && rest.view.is_contiguous() && index.numel() > 0;
+      if (merges) rest.view = flatten(rest.view, axis, axis + index.dim() - 1);
+      rest.indices.emplace_back(axis, merges ? flatten(index, 0, -1) : index);
+      axis += merges ? 1 : index.dim();
     }
   }
   return rest;
@@ -107,13 +110,13 @@ Tensor without_leading_ones(Tensor value, int ndim) {
 }  // namespace
 
 Tensor get_item(const Tensor& x, std::span<const Subscript> subscripts) {
-  const Remainder rest = apply_views(x, subscripts);
+  const Remainder rest = apply_views(x, subscripts, true);
   if (!rest.indices.empty()) return take(rest.view, selection_of(rest));
   return rest.view.is(x) ? view(x, x.sizes()) : rest.view;
 }
 
 void set_item(const Tensor& x, std::span<const Subscript> subscripts, const Tensor& value, bool accumulate) {
-  const Remainder rest = apply_views(x, subscripts);
+  const Remainder rest = apply_views(x, subscripts, value.dim() > 0);
   if (rest.indices.empty()) {
     const Tensor source = without_leading_ones(value, rest.view.dim());
     accumulate ? map_(MapOp::Add, rest.view, source, 1) : copy_(rest.view, source);
@@ -121,8 +124,7 @@ void set_item(const Tensor& x, std::span<const Subscript> subscripts, const Tens
              rest.indices.size() == 1 && is_mask(mask) && value.dim() == 0 && !accumulate) {
     // This needs no count of the mask, which on a GPU would be a wait.
     while (axis + mask.dim() < rest.view.dim()) mask = unsqueeze(mask, -1);
-    const bool shared = may_overlap(x, mask, false);
-    copy_(rest.view, masked_fill(rest.view, to(mask, DType::Bool, x.device(), MemoryFormat::Preserve, shared), value));
+    masked_fill_(rest.view, to(mask, DType::Bool, x.device()), value);
   } else {
     const Selection selection = selection_of(rest);
     put_(rest.view, selection, without_leading_ones(value, selection.sizes.size()), accumulate);

@@ -103,6 +103,19 @@ class NestedData {
   std::vector<std::pair<int64_t, Tensor>> blocks_;
 };
 
+template <class T>
+py::object nested_list(const Tensor& values, const T* first, int axis) {
+  if (axis == values.dim()) return py::cast(*first);
+  const int64_t size = values.size(axis), stride = values.stride(axis);
+  py::list list(size);
+  for (int64_t i = 0; i < size; ++i) {
+    const T* at = first + i * stride;
+    py::object entry = axis + 1 == values.dim() ? py::cast(*at) : nested_list(values, at, axis + 1);
+    PyList_SET_ITEM(list.ptr(), i, entry.release().ptr());
+  }
+  return list;
+}
+
 }  // namespace
 
 bool is_array(py::handle object) { return py::isinstance<py::array>(object); }
@@ -166,7 +179,8 @@ Tensor copy_data(py::handle data, std::optional<DType> dtype) {
 }
 
 py::object to_list(const Tensor& tensor) {
-  return share_as_array(to(tensor.alias(), tensor.dtype(), {})).attr("tolist")();
+  const Tensor values = to(tensor.alias(), tensor.dtype(), {});
+  return with_type(values.dtype(), [&]<class T>(T) { return nested_list(values, values.data<T>(), 0); });
 }
 
 }  // namespace pydl::python

@@ -141,7 +141,7 @@ void bind_generator(py::module_& module) {
 
   method(
       "uniform_", [](In self, double a, double b, Generator* g) { return draw_(self, Distribution::Uniform, a, b, g); },
-      "self"_a, "a"_a = 0.0, "b"_a = 1.0, py::kw_only(), "generator"_a = py::none());
+      "self"_a, "a"_a = 0.0, "to"_a = 1.0, py::kw_only(), "generator"_a = py::none());
   method(
       "normal_", [](In self, double a, double b, Generator* g) { return draw_(self, Distribution::Normal, a, b, g); },
       "self"_a, "mean"_a = 0.0, "std"_a = 1.0, py::kw_only(), "generator"_a = py::none());

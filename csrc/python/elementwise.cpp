@@ -50,8 +50,9 @@ void bind_binary(py::module_& module, const char* name, const Binary& op, const 
 
 void bind_unary(py::module_& module) {
   using enum MapOp;
-  for (const MapOp op : {Neg, Abs,  Sign, Reciprocal, Sqrt, Rsqrt, Exp,  Expm1, Log,   Log1p, Log2,  Log10,   Sin, Cos,
-                         Tan, Asin, Acos, Atan,       Sinh, Cosh,  Tanh, Erf,   Floor, Ceil,  Trunc, Sigmoid, Relu}) {
+  for (const MapOp op : {Neg,   Abs,  Sign,  Reciprocal, Sqrt, Rsqrt, Exp,   Expm1, Log,   Log1p, Log2,
+                         Log10, Sin,  Cos,   Tan,        Asin, Acos,  Atan,  Sinh,  Cosh,  Tanh,  Erf,
+                         Floor, Ceil, Trunc, Sigmoid,    Relu, Exp2,  Asinh, Acosh, Atanh, Frac}) {
     both(module, rule_of(op).name, [op](In x) { return map(op, x); });
     method(in_place(rule_of(op).name).c_str(), [op](In x) { return map_(op, x); }, "self"_a);
   }
@@ -82,15 +83,24 @@ Tensor divide(In a, In b, const std::optional<std::string>& rounding, bool in_pl
   return (in_place ? map_ : map)(rounding ? MapOp::FloorDivide : MapOp::Div, a, b, 0, 0);
 }
 
+double leading_factor(In factor, double keyword) {
+  PYDL_CHECK(Type, factor.dim() == 0 && keyword == 1, "expected one factor: a number first, or else as a keyword");
+  return item(factor).as<double>();
+}
+
 void bind_arithmetic(py::module_& module) {
   using enum MapOp;
   for (const auto& [name, sign] : {std::pair("add", 1.0), std::pair("sub", -1.0)}) {
     both(
         module, name, [sign](Other a, Other b, double alpha) { return map(Add, a, b, sign * alpha); }, "other"_a,
         py::kw_only(), "alpha"_a = 1);
+    // With `scaled`, this is the old spelling add_(alpha, other).
     method(
-        in_place(name).c_str(), [sign](In a, Other b, double alpha) { return map_(Add, a, b, sign * alpha); }, "self"_a,
-        "other"_a, py::kw_only(), "alpha"_a = 1);
+        in_place(name).c_str(),
+        [sign](In a, Other b, const OptionalTensor& scaled, double alpha) {
+          return scaled ? map_(Add, a, scaled, sign * leading_factor(b, alpha)) : map_(Add, a, b, sign * alpha);
+        },
+        "self"_a, "other"_a, "scaled"_a = py::none(), py::kw_only(), "alpha"_a = 1);
     bind_operators(name, mapped(Add, sign), mapped_in_place(Add, sign));
   }
   using Rounding = const std::optional<std::string>&;
@@ -100,11 +110,52 @@ void bind_arithmetic(py::module_& module) {
   method(
       "div_", [](In a, Other b, Rounding mode) { return divide(a, b, mode, true); }, "self"_a, "other"_a, py::kw_only(),
       "rounding_mode"_a = py::none());
-  for (const MapOp op : {Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2})
+  for (const MapOp op : {Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2, CopySign, LogAddExp, XLogY})
     bind_binary(module, rule_of(op).name, mapped(op), mapped_in_place(op), op == Pow ? "exponent" : "other");
+  const Binary length = [](In a, In b) { return hypot(a, b); };
+  bind_binary(module, "hypot", length, by_assignment("hypot_", length));
   for (const auto& [name, op] :
        {std::pair("mul", Mul), {"truediv", Div}, {"floordiv", FloorDivide}, {"mod", Remainder}, {"pow", Pow}})
     bind_operators(name, mapped(op), mapped_in_place(op));
+}
+
+void bind_ternary(py::module_& module) {
+  using enum MapOp;
+  for (const MapOp op : {AddMul, AddDiv}) {
+    const auto apply = [op](bool in_place, In a, In b, In c, double value) {
+      // A product of integers stays whole.
+      if (op == AddMul && !is_floating(promote(promote(a.dtype(), b.dtype()), c.dtype())))
+        return (in_place ? map_ : map)(Add, a, b * c, value, 0);
+      return (in_place ? map3_ : map3)(op, a, b, c, value, 0);
+    };
+    both(
+        module, rule_of(op).name,
+        [apply](In a, Other b, Other c, double value) { return apply(false, a, b, c, value); }, "tensor1"_a,
+        "tensor2"_a, py::kw_only(), "value"_a = 1);
+    // With `last`, this is the old spelling addcmul_(value, tensor1, tensor2).
+    method(
+        in_place(rule_of(op).name).c_str(),
+        [apply](In a, Other b, Other c, const OptionalTensor& last, double value) {
+          return last ? apply(true, a, c, last, leading_factor(b, value)) : apply(true, a, b, c, value);
+        },
+        "self"_a, "tensor1"_a, "tensor2"_a, "last"_a = py::none(), py::kw_only(), "value"_a = 1);
+  }
+  both(module, "lerp", [](In a, In b, Other weight) { return map3(Lerp, a, b, weight); }, "end"_a, "weight"_a);
+  method("lerp_", [](In a, In b, Other weight) { return map3_(Lerp, a, b, weight); }, "self"_a, "end"_a, "weight"_a);
+}
+
+// Formulas whose public forms, with their checks and defaults, are in Python. They compute in floating point.
+void bind_formulas(py::module_& module) {
+  using enum MapOp;
+  for (const MapOp op : {Logit, Celu, Threshold, Hardtanh, Hardsigmoid, Hardswish, Hardshrink, Softshrink})
+    function(
+        module, (std::string("_") + rule_of(op).name).c_str(),
+        [op](In x, bool in_place, double p, double q) { return (in_place ? map_ : map)(op, x, {}, p, q); }, "x"_a,
+        "in_place"_a = false, "p"_a = 0, "q"_a = 0);
+  for (const MapOp op : {NanToNum, Prelu, SquaredError, Huber, Logistic, Bce})
+    function(
+        module, (std::string("_") + rule_of(op).name).c_str(),
+        [op](In a, Other b, double p, double q) { return map(op, a, b, p, q); }, "a"_a, "b"_a, "p"_a = 0, "q"_a = 0);
 }
 
 void bind_bitwise(py::module_& module) {
@@ -138,23 +189,17 @@ void bind_comparisons(py::module_& module) {
 
 void bind_choices(py::module_& module) {
   using Bound = const std::optional<Operand>&;
-  const auto clamped = [](In x, Bound low, Bound high) {
-    return clamp(x, low.value_or(Tensor()), high.value_or(Tensor()));
+  const auto bounded = [](Tensor (*op)(In, In, In)) {
+    return [op](In x, Bound low, Bound high) { return op(x, low.value_or(Tensor()), high.value_or(Tensor())); };
   };
-  both(module, "clamp", clamped, "min"_a = py::none(), "max"_a = py::none());
-  method(
-      "clamp_",
-      [clamped](In x, Bound low, Bound high) {
-        return assign_result("clamp_", x, clamped(tracks({&x, 1}) ? clone(x) : x, low, high));
-      },
-      "self"_a, "min"_a = py::none(), "max"_a = py::none());
+  both(module, "clamp", bounded(clamp), "min"_a = py::none(), "max"_a = py::none());
+  method("clamp_", bounded(clamp_), "self"_a, "min"_a = py::none(), "max"_a = py::none());
   both(
       module, "masked_fill", [](In x, In mask, Other value) { return masked_fill(x, mask, value); }, "mask"_a,
       "value"_a);
   method(
-      "masked_fill_",
-      [](In x, In mask, Other value) { return assign_result("masked_fill_", x, masked_fill(x, mask, value)); },
-      "self"_a, "mask"_a, "value"_a);
+      "masked_fill_", [](In x, In mask, Other value) { return masked_fill_(x, mask, value); }, "self"_a, "mask"_a,
+      "value"_a);
   module.def(
       "where", [](In condition, Other a, Other b) { return where(condition, a, b); }, "condition"_a, "input"_a,
       "other"_a);
@@ -173,7 +218,9 @@ void bind_choices(py::module_& module) {
 }  // namespace
 
 void bind_elementwise(py::module_& module) {
-  for (const auto bind : {bind_unary, bind_arithmetic, bind_bitwise, bind_comparisons, bind_choices}) bind(module);
+  for (const auto bind :
+       {bind_unary, bind_arithmetic, bind_ternary, bind_formulas, bind_bitwise, bind_comparisons, bind_choices})
+    bind(module);
 }
 
 }  // namespace pydl::python

@@ -1,6 +1,7 @@
 // Reductions, scans, sorting and matrix products. NumPy's `axis` and `keepdims` work too, as in PyTorch.
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/order.h"
 #include "ops/softmax.h"
 #include "ops/view.h"
 #include "python/bind.h"
@@ -46,6 +47,9 @@ void bind_spread(py::module_& module, const char* name, decltype(&variance) spre
 void bind_extremes(py::module_& module, const std::string& name, bool largest) {
   bind_reducer(module, ("a" + name).c_str(),
                [largest](In x, const Axes& axes, bool keepdim) { return extremum(largest, x, axes, keepdim); });
+  both(
+      module, ("cum" + name).c_str(), [largest](In x, int64_t dim) { return running_extremum(largest, x, dim); },
+      "dim"_a);
   // max(x) is a tensor, max(x, dim) values and indices, and max(x, other) the elementwise maximum.
   both(
       module, name.c_str(),
@@ -125,6 +129,7 @@ void bind_reductions(py::module_& module) {
       module, "searchsorted",
       [](In sorted, const Operand& values, bool right) { return searchsorted(sorted, values, right); },
       "sorted_sequence"_a, "values"_a, py::kw_only(), "right"_a = false);
+  function(module, "_randperm", randperm, "n"_a, "device"_a, "generator"_a);
   bind_products(module);
 }
 

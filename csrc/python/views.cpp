@@ -1,4 +1,5 @@
-// Views, joins and splits.
+// Views, joins, splits and other arrangements.
+#include "ops/arrange.h"
 #include "ops/strided.h"
 #include "ops/view.h"
 #include "python/bind.h"
@@ -57,12 +58,11 @@ void bind_join(py::module_& module, const char* name, Tensor (*join)(Tensors, in
 void bind_parts(py::module_& module) {
   bind_join(module, "cat", cat);
   bind_join(module, "stack", stack);
-  both(
-      module, "split",
-      [](In x, const std::variant<int64_t, std::vector<int64_t>>& lengths, int64_t axis) {
-        return as_tuple(std::visit([&](const auto& chosen) { return split(x, chosen, axis); }, lengths));
-      },
-      "split_size_or_sections"_a, "dim"_a = 0);
+  const auto pieces = [](In x, const std::variant<int64_t, std::vector<int64_t>>& lengths, int64_t axis) {
+    return as_tuple(std::visit([&](const auto& chosen) { return split(x, chosen, axis); }, lengths));
+  };
+  function(module, "split", pieces, "tensor"_a, "split_size_or_sections"_a, "dim"_a = 0);
+  method("split", pieces, "self"_a, "split_size"_a, "dim"_a = 0);
   both(
       module, "chunk", [](In x, int64_t chunks, int64_t axis) { return as_tuple(chunk(x, chunks, axis)); }, "chunks"_a,
       "dim"_a = 0);
@@ -74,6 +74,31 @@ void bind_parts(py::module_& module) {
         return py::iter(py::cast(unbind(x, 0)));
       },
       "self"_a);
+}
+
+void bind_arrangements(py::module_& module) {
+  for (const char* name : {"movedim", "moveaxis"}) both(module, name, movedim, "source"_a, "destination"_a);
+  both(module, "unflatten", unflatten, "dim"_a, "sizes"_a);
+  add_method("repeat", with_sizes("repeat", "repeats", repeat));
+  both(
+      module, "roll",
+      [](In x, const Dims& shifts, const std::optional<Dims>& axes) { return roll(x, shifts, axes.value_or(Dims{})); },
+      "shifts"_a, "dims"_a = py::none());
+  for (const bool lower : {true, false}) {
+    const std::string name = lower ? "tril" : "triu";
+    both(
+        module, name.c_str(), [lower](In x, int64_t diagonal) { return triangle(lower, x, diagonal); },
+        "diagonal"_a = 0);
+    method((name + "_").c_str(), [lower](In x, int64_t diagonal) { return copy_(x, triangle(lower, x, diagonal)); },
+           "self"_a, "diagonal"_a = 0);
+  }
+  function(module, "_triangle_indices", triangle_indices, "lower"_a, "rows"_a, "columns"_a, "diagonal"_a);
+  function(
+      module, "_pad",
+      [](In x, const std::vector<int64_t>& amounts, int border, Scalar value) {
+        return pad(x, amounts, static_cast<Border>(border), value);
+      },
+      "x"_a, "amounts"_a, "border"_a, "value"_a);
 }
 
 }  // namespace
@@ -102,6 +127,7 @@ void bind_views(py::module_& module) {
   both(module, "diagonal", diagonal, "offset"_a = 0, "dim1"_a = 0, "dim2"_a = 1);
   both(module, "unfold", unfold, "dimension"_a, "size"_a, "step"_a);
   bind_parts(module);
+  bind_arrangements(module);
 }
 
 }  // namespace pydl::python

@@ -16,11 +16,15 @@ def _check_mask(op: str, mask: Tensor) -> None:
         raise InvalidTypeError(f"{op}: the mask must be bool, got {mask.dtype}")
 
 
+def _check_index(op: str, index: Tensor) -> None:
+    if index.dtype is not _C.int64 and index.dtype is not _C.int32:
+        raise InvalidIndexError(f"{op}: index must be int32 or int64, got {index.dtype}")
+
+
 def _slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[slice | Tensor, ...]:
     """The subscript for the slices `index` of axis `dim`."""
     check_ndim(op, "index", index, 0, 1)
-    if index.dtype not in (_C.int32, _C.int64):
-        raise InvalidIndexError(f"{op}: index must be int32 or int64, got {index.dtype}")
+    _check_index(op, index)
     return (*[slice(None)] * axis(op, dim, input.ndim), index.flatten())
 
 
@@ -28,7 +32,8 @@ def _slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[slice | Te
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where `mask` is true; the two broadcast."""
     _check_mask("masked_select", mask)
-    input, mask = broadcast_tensors(input, mask)
+    if input.shape != mask.shape:
+        input, mask = broadcast_tensors(input, mask)
     return input[mask]
 
 
@@ -36,19 +41,21 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Replaces the elements where `mask` is true with the first elements of `source`, in order."""
     _check_mask("masked_scatter", mask)
-    input, mask = broadcast_tensors(input, mask)
-    count = int(mask.sum())
-    if source.numel() < count:
-        raise InvalidValueError(f"masked_scatter: the mask selects {count} elements, but source has {source.numel()}")
-    result = input.clone(memory_format=_C.contiguous_format)
-    result[mask] = source.flatten()[:count]
-    return result
+    if input.shape != mask.shape:
+        input, mask = broadcast_tensors(input, mask)
+    places = mask.flatten().nonzero().view(-1)
+    if source.numel() < len(places):
+        raise InvalidValueError(
+            f"masked_scatter: the mask selects {len(places)} elements, but source has {source.numel()}"
+        )
+    return input.flatten().index_put((places,), source.flatten()[: len(places)]).view(input.shape)
 
 
 @method
 def take(input: Tensor, index: Tensor) -> Tensor:
     """Elements of the flattened input, in the shape of `index`."""
-    return input.flatten()[_slices("take", input, 0, index.flatten())].view(index.shape)
+    _check_index("take", index)
+    return input.flatten()[index] if index.ndim else input.flatten()[index.view(1)].view(())
 
 
 @method
@@ -61,9 +68,14 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
             f"take_along_dim: input {tuple(input.shape)} and indices {tuple(indices.shape)} differ in rank"
         )
     dim = axis("take_along_dim", dim, input.ndim)
-    shape = list(_C.broadcast_shapes(*((*t.shape[:dim], 1, *t.shape[dim + 1 :]) for t in (input, indices))))
-    shape[dim] = -1
-    return input.expand(shape).gather(dim, _C.where(indices < 0, indices + input.size(dim), indices).expand(shape))
+    ours, theirs = list(input.shape), list(indices.shape)
+    indices = indices.add(indices < 0, alpha=ours[dim])
+    ours[dim] = theirs[dim] = 1
+    if ours != theirs:
+        shape = list(_C.broadcast_shapes(ours, theirs))
+        shape[dim] = -1
+        input, indices = input.expand(shape), indices.expand(shape)
+    return input.gather(dim, indices)
 
 
 @method

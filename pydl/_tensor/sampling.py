@@ -1,12 +1,12 @@
 """Random tensors, and the state of the default generator."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Device, DType, Generator, Operand, check_floating, check_ndim, method, tensor_like
-from pydl._tensor.dtypes import finfo
 
 __all__ = [
     "bernoulli", "get_rng_state", "initial_seed", "multinomial", "normal", "rand_like", "randint", "randint_like",
@@ -67,7 +67,7 @@ def randint(
     """`randint(high, size)` or `randint(low, high, size)`: uniform integers in [low, high)."""
     if size is None:
         high, size = None, high
-    if not isinstance(size, Sequence):
+    if not isinstance(size, (tuple, Sequence)):
         raise InvalidTypeError(f"randint: size must be a tuple, as in randint(0, 10, (3,)), got {size!r}")
     result = _C.empty(size, dtype=dtype or _C.int64, device=device)
     return result.random_(*_bounds("randint", low, high), generator=generator).requires_grad_(requires_grad)
@@ -91,8 +91,8 @@ def randperm(
     n: int, *, generator: Generator = None, dtype: DType = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
     """The integers below `n` in random order."""
-    keys = randint(1 << 62, (n,), generator=generator, device=device)
-    return keys.sort().indices.to(dtype or _C.int64).requires_grad_(requires_grad)
+    order = _C._randperm(n, "cpu" if device is None else device, generator)
+    return order.to(dtype or _C.int64).requires_grad_(requires_grad)
 
 
 def normal(
@@ -120,7 +120,7 @@ def normal(
 
 
 def _coin_flips(like: Tensor, p: Operand, generator: Generator) -> Tensor:
-    valid = ((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= p <= 1
+    valid = (p.clamp(0, 1) == p).all() if isinstance(p, Tensor) else 0 <= p <= 1
     if not valid:
         raise InvalidValueError(f"bernoulli: probabilities must lie in [0, 1], got {p}")
     return _C.rand(like.shape, generator=generator, device=like.device) < p
@@ -145,7 +145,8 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator = Non
     if not lambd > 0:
         raise InvalidValueError(f"exponential_: lambd must be positive, got {lambd}")
     # Half the uniform numbers' spacing stands in for a draw of 0, whose logarithm Gumbel noise would take.
-    draws = rand_like(self, generator=generator).clamp_(min=finfo(self.dtype).eps / 4)
+    least = 2.0**-25 if self.dtype is _C.float32 else 2.0**-54
+    draws = _C.empty_like(self).uniform_(generator=generator).clamp_(least)
     return self.copy_(draws.neg_().log1p_().div_(-lambd))
 
 
@@ -163,15 +164,16 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, g
     if num_samples < 1:
         raise InvalidValueError(f"multinomial: num_samples must be positive, got {num_samples}")
     weights = input.detach()
-    if not ((weights >= 0) & (weights < float("inf"))).all():
+    peaks = weights.amax(-1, keepdim=True) if weights.size(-1) else weights.sum(-1, keepdim=True)
+    if weights.numel() and not (weights.min().item() >= 0 and peaks.max().item() < math.inf):
         raise InvalidValueError("multinomial: weights must be finite and not negative; apply softmax to logits first")
     needed = 1 if replacement else num_samples
-    if ((weights > 0).sum(-1) < needed).any():
+    if not (peaks if needed == 1 else (weights > 0).sum(-1) >= needed).all():
         raise InvalidValueError(f"multinomial: every row needs at least {needed} positive weights")
-    if replacement or num_samples == 1:
-        totals = (weights / weights.amax(-1, keepdim=True)).cumsum(-1)
+    if needed == 1:
+        totals = (weights / peaks).cumsum(-1)
         draws = _C.rand((*input.shape[:-1], num_samples), generator=generator, dtype=input.dtype, device=input.device)
-        return _C.searchsorted(totals, draws.mul_(totals[..., -1:]), right=True)
+        return _C.searchsorted(totals, draws.mul_(totals.narrow(-1, -1, 1)), right=True)
     # Each category arrives after an exponential wait whose rate is its weight; the first to arrive are drawn.
     waits = exponential_(_C.empty_like(weights), generator=generator)
     return (weights.log() - waits.log_()).topk(num_samples).indices

@@ -10,21 +10,18 @@ from pydl._tensor._common import (
     Device,
     DType,
     Ints,
-    along,
     axes,
     axis,
     check_ndim,
     ints,
     method,
     variadic,
-    with_in_place,
 )
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "broadcast_to", "cartesian_prod", "column_stack",
-    "diag", "diag_embed", "dstack", "fliplr", "flipud", "hsplit", "hstack", "meshgrid", "moveaxis", "movedim", "numel",
-    "ravel", "repeat_interleave", "roll", "rot90", "tensor_split", "tile", "tril", "tril_indices", "triu",
-    "triu_indices", "unflatten", "vsplit", "vstack",
+    "diag", "diag_embed", "dstack", "fliplr", "flipud", "hsplit", "hstack", "meshgrid", "numel", "ravel",
+    "repeat_interleave", "rot90", "tensor_split", "tile", "tril_indices", "triu_indices", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -39,41 +36,14 @@ def ravel(input: Tensor) -> Tensor:
 
 
 @method
-def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    """Splits axis `dim` into axes of `sizes`, of which one may be -1."""
-    dim = axis("unflatten", dim, input.ndim)
-    # Resolving -1 against this axis alone keeps it unambiguous when another axis is empty.
-    parts = _C.empty(()).expand(input.shape[dim]).view(sizes).shape
-    return input.view((*input.shape[:dim], *parts, *input.shape[dim + 1 :]))
-
-
-@method
-def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
-    """Moves the axes `source` to the positions `destination`; the others keep their order."""
-    sources, destinations = axes("movedim", source, input.ndim), axes("movedim", destination, input.ndim)
-    if len(sources) != len(destinations):
-        raise InvalidValueError(f"movedim: source {source} and destination {destination} differ in length")
-    order = [dim for dim in range(input.ndim) if dim not in sources]
-    for position, dim in sorted(zip(destinations, sources, strict=True)):
-        order.insert(position, dim)
-    return input.permute(order[: input.ndim])
-
-
-@method
-def moveaxis(input: Tensor, source: Ints, destination: Ints) -> Tensor:
-    """Another name for `movedim`."""
-    return movedim(input, source, destination)
-
-
-@method
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return input.expand(size)
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors in their common shape."""
-    shape = _C.broadcast_shapes(*(tensor.shape for tensor in tensors))
-    return tuple(tensor.expand(shape) for tensor in tensors)
+    shape = _C.broadcast_shapes(*[tensor.shape for tensor in tensors])
+    return tuple([tensor.expand(shape) for tensor in tensors])
 
 
 def _with_axes(tensor: Tensor, count: int) -> Tensor:
@@ -130,8 +100,8 @@ def tensor_split(input: Tensor, indices_or_sections: Ints | Tensor, dim: int = 0
         if cuts < 1:
             raise InvalidValueError(f"tensor_split: the number of sections must be positive, got {cuts}")
         length, longer = divmod(input.size(dim), cuts)
-        cuts = [i * length + min(i, longer) for i in range(1, cuts)]
-    return tuple(input[(slice(None),) * dim + (slice(start, end),)] for start, end in pairwise([None, *cuts, None]))
+        return input.split([length + 1] * longer + [length] * (cuts - longer), dim)
+    return tuple([input[(slice(None),) * dim + (slice(start, end),)] for start, end in pairwise([None, *cuts, None])])
 
 
 def _split_evenly(op: str, input: Tensor, cuts: Ints, dim: int) -> tuple[Tensor, ...]:
@@ -153,30 +123,10 @@ def vsplit(input: Tensor, indices_or_sections: Ints) -> tuple[Tensor, ...]:
 
 
 @method
-def repeat(self: Tensor, *repeats: Ints) -> Tensor:
-    """A copy with `repeats[i]` whole repetitions along axis i."""
-    counts = ints(variadic(repeats))
-    if len(counts) < self.ndim or min(counts, default=0) < 0:
-        raise InvalidValueError(f"repeat: shape {tuple(self.shape)} needs a count >= 0 for each axis, got {counts}")
-    shape = [1] * (len(counts) - self.ndim) + list(self.shape)
-    # Each repeated axis gains a broadcast one in front; the others need none, which saves axes.
-    narrow, wide = [], []
-    for count, size in zip(counts, shape, strict=True):
-        if count != 1:
-            narrow.append(1)
-            wide.append(count)
-        if size != 1:
-            narrow.append(size)
-            wide.append(size)
-    copies = self.reshape(narrow).expand(wide).clone(memory_format=_C.contiguous_format)
-    return copies.view([count * size for count, size in zip(counts, shape, strict=True)])
-
-
-@method
 def tile(input: Tensor, *dims: Ints) -> Tensor:
     """`repeat`, with counts of 1 for the leading axes that `dims` leaves out."""
     counts = ints(variadic(dims))
-    return repeat(input, [1] * (input.ndim - len(counts)) + counts)
+    return input.repeat([1] * (input.ndim - len(counts)) + counts)
 
 
 @method
@@ -210,20 +160,6 @@ def repeat_interleave(
 
 
 @method
-def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
-    """Shifts elements along `dims`, or along the flattened input; those that fall off the end come back in front."""
-    if dims is None or dims == ():
-        return roll(input.flatten(), shifts, 0).view(input.shape)
-    if len(ints(shifts)) != len(ints(dims)):
-        raise InvalidValueError(f"roll: shifts {shifts} and dims {dims} differ in length")
-    for shift, dim in zip(ints(shifts), ints(dims), strict=True):
-        size = input.size(dim)
-        tail = shift % max(size, 1)
-        input = _C.cat([input.narrow(dim, size - tail, tail), input.narrow(dim, 0, size - tail)], dim)
-    return input
-
-
-@method
 def fliplr(input: Tensor) -> Tensor:
     return input.flip([1])
 
@@ -249,7 +185,9 @@ def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
     vectors = variadic(tensors)
     for vector in vectors:
         check_ndim("meshgrid", "each tensor", vector, 0, 1)
-    grids = broadcast_tensors(*(along(vector, i, len(vectors)) for i, vector in enumerate(vectors)))
+    shape = [vector.numel() for vector in vectors]
+    columns = [vector.view(shape[i], *[1] * (len(shape) - 1 - i)) for i, vector in enumerate(vectors)]
+    grids = tuple([column.expand(shape) for column in columns])
     return tuple(grid.transpose(0, 1) for grid in grids) if indexing == "xy" and len(grids) > 1 else grids
 
 
@@ -258,33 +196,18 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return tensors[0] if len(tensors) == 1 else _C.stack([grid.flatten() for grid in meshgrid(*tensors)], 1)
 
 
-def _at_or_below(op: str, matrices: Tensor, diagonal: int) -> Tensor:
-    if matrices.ndim < 2:
-        raise InvalidValueError(f"{op}: input needs at least 2 axes, got shape {tuple(matrices.shape)}")
-    rows, columns = (_C.arange(size, device=matrices.device) for size in matrices.shape[-2:])
-    return columns <= rows.unsqueeze(1) + diagonal
-
-
-@with_in_place
-def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zeroes each matrix above its `diagonal`-th diagonal."""
-    return input.masked_fill(~_at_or_below("tril", input, diagonal), 0)
-
-
-@with_in_place
-def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zeroes each matrix below its `diagonal`-th diagonal."""
-    return input.masked_fill(_at_or_below("triu", input, diagonal - 1), 0)
+def _placed(indices: Tensor, dtype: DType, device: Device) -> Tensor:
+    return indices if dtype is None and device is None else indices.to(device=device, dtype=dtype)
 
 
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: DType = None, device: Device = None) -> Tensor:
     """The positions that `tril` keeps in a (row, col) matrix, as (2, count)."""
-    return tril(_C.ones((row, col), dtype=_C.bool, device=device), offset).nonzero().t().to(dtype or _C.int64)
+    return _placed(_C._triangle_indices(True, row, col, offset), dtype, device)
 
 
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: DType = None, device: Device = None) -> Tensor:
     """The positions that `triu` keeps in a (row, col) matrix, as (2, count)."""
-    return triu(_C.ones((row, col), dtype=_C.bool, device=device), offset).nonzero().t().to(dtype or _C.int64)
+    return _placed(_C._triangle_indices(False, row, col, offset), dtype, device)
 
 
 @method
@@ -293,7 +216,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     side = input.size(-1) + abs(offset)
     result = _C.zeros((*input.shape[:-1], side, side), dtype=input.dtype, device=input.device)
     result.diagonal(offset, -2, -1).copy_(input)
-    return movedim(result, (-2, -1), (dim1, dim2))
+    return result.movedim((-2, -1), (dim1, dim2))
 
 
 @method

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 from pydl import _C
 from pydl._C import InvalidIndexError, InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import DType, Ints, Operand, along, axis, check_floating, check_ndim, floating, method
-from pydl._tensor.pointwise import isnan, logaddexp
-from pydl._tensor.shapes import movedim
+from pydl._tensor.pointwise import isnan
 from pydl._tuples import Indexed
 
 __all__ = [
-    "aminmax", "argsort", "bincount", "corrcoef", "count_nonzero", "cov", "cummax", "cummin", "diff", "histc",
-    "kthvalue", "logcumsumexp", "median", "mode", "nanmean", "nansum", "quantile", "std_mean", "unique",
-    "unique_consecutive", "var_mean",
+    "aminmax", "argsort", "bincount", "corrcoef", "count_nonzero", "cov", "diff", "histc", "kthvalue", "logcumsumexp",
+    "median", "mode", "nanmean", "nansum", "quantile", "std_mean", "unique", "unique_consecutive", "var_mean",
 ]  # fmt: skip
 
 
@@ -30,14 +28,15 @@ def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
 @method
 def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType = None) -> Tensor:
     """`sum`, with NaN as zero."""
-    return input.masked_fill(isnan(input), 0).sum(dim, keepdim, dtype=dtype)
+    numbers = _C._nan_to_num(input, 0.0, math.inf, -math.inf) if input.is_floating_point() else input
+    return numbers.sum(dim, keepdim, dtype=dtype)
 
 
 @method
 def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType = None) -> Tensor:
     """The mean of the elements that are not NaN."""
     check_floating("nanmean", input)
-    return nansum(input, dim, keepdim, dtype=dtype) / (~isnan(input)).sum(dim, keepdim)
+    return nansum(input, dim, keepdim, dtype=dtype) / (input == input).sum(dim, keepdim)
 
 
 def var_mean(input: Tensor, dim: Ints | None = None, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
@@ -116,9 +115,11 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         if input.numel() == 0:
             return input.sum() * math.nan
         ordered = input.detach().flatten().sort().values
+        middle, last = ordered[(len(ordered) - 1) // 2], ordered[-1]
+        if not input.requires_grad:
+            return _C.where(last != last, last, middle)
         # `max` of the lower half keeps any NaN, and shares the gradient between ties.
-        lowest = -math.inf if input.is_floating_point() else ordered[0]
-        return input.masked_fill(input > ordered[(len(ordered) - 1) // 2], lowest).max()
+        return input.masked_fill(input > middle, -math.inf).max()
     middle = _in_sorted_position(input, dim, (_length("median", input, dim) - 1) // 2)
     has_nan, first_nan = isnan(input).max(dim, keepdim=True)
     return _pick(input, dim, _C.where(has_nan, first_nan, middle), keepdim)
@@ -128,10 +129,12 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Indexed:
     """The smallest of the most frequent elements along `dim`, as the named pair (values, indices)."""
     _length("mode", input, dim)
-    ordered, order = (movedim(t, dim, -1) for t in input.detach().sort(dim))
-    ends = _C.searchsorted(ordered, ordered, right=True)
-    best = (ends - _C.searchsorted(ordered, ordered)).argmax(-1, keepdim=True)
-    return _pick(input, dim, movedim(order.gather(-1, ends.gather(-1, best) - 1), -1, dim), keepdim)
+    ordered, order = input.detach().view(input.shape or (1,)).sort(dim)
+    positions = along(_C.arange(ordered.size(dim), device=input.device), axis("mode", dim, ordered.ndim), ordered.ndim)
+    # The first of the longest runs ends where the distance from a run's start first is greatest.
+    run_starts = ((ordered != ordered.roll(1, dim)) * positions).cummax(dim).values
+    best = order.gather(dim, (positions - run_starts).argmax(dim, keepdim=True))
+    return _pick(input, dim, best if input.ndim else best.view(()), keepdim)
 
 
 @method
@@ -144,7 +147,7 @@ def quantile(
     check_ndim("quantile", "q", fractions, 0, 1)
     if not ((fractions >= 0) & (fractions <= 1)).all():
         raise InvalidValueError(f"quantile: q must lie in [0, 1], got {q}")
-    lanes = input.flatten() if dim is None or input.ndim == 0 else movedim(input, dim, -1)
+    lanes = input.flatten() if dim is None or input.ndim == 0 else _C.movedim(input, dim, -1)
     last = _length("quantile", lanes, -1) - 1
     ordered, ranks = lanes.sort().values, fractions.flatten() * last
 
@@ -159,37 +162,10 @@ def quantile(
         raise InvalidValueError(
             f"quantile: interpolation must be linear, lower, higher, nearest or midpoint, got {interpolation!r}"
         )
-    result = movedim(result.masked_fill(isnan(ordered[..., -1:]), math.nan), -1, 0)
+    result = _C.movedim(result.masked_fill(isnan(ordered[..., -1:]), math.nan), -1, 0)
     reduced = range(input.ndim) if dim is None else [axis("quantile", dim, input.ndim)]
     shape = [1 if i in reduced else size for i, size in enumerate(input.shape) if keepdim or i not in reduced]
     return result.reshape((*fractions.shape, *shape))
-
-
-def _running_extreme(op: str, input: Tensor, dim: int, largest: bool) -> Indexed:
-    """Each round lets every position see twice as far back."""
-    dim = axis(op, dim, input.ndim)
-    best = input.detach().clone(memory_format=_C.contiguous_format)
-    length = input.size(dim) if input.ndim else 1
-    indices = along(_C.arange(length, device=input.device), dim, input.ndim).expand(input.shape).clone()
-    for reach in (1 << i for i in range(max(length - 1, 0).bit_length())):
-        earlier, later = (best.narrow(dim, start, length - reach) for start in (0, reach))
-        keep = ((later >= earlier) if largest else (later <= earlier)) | isnan(later)
-        for t in (best, indices):
-            tail = t.narrow(dim, reach, length - reach)
-            tail.copy_(_C.where(keep, tail, t.narrow(dim, 0, length - reach)))
-    return Indexed(input.gather(dim, indices), indices)
-
-
-@method
-def cummax(input: Tensor, dim: int) -> Indexed:
-    """The running maximum, as the named pair (values, indices)."""
-    return _running_extreme("cummax", input, dim, True)
-
-
-@method
-def cummin(input: Tensor, dim: int) -> Indexed:
-    """The running minimum, as the named pair (values, indices)."""
-    return _running_extreme("cummin", input, dim, False)
 
 
 @method
@@ -199,7 +175,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     result = input.clone()
     for reach in (1 << i for i in range(max(length - 1, 0).bit_length())):
         head, tail = result.split([reach, length - reach], dim)
-        result = _C.cat([head, logaddexp(tail, result.narrow(dim, 0, length - reach))], dim)
+        result = _C.cat([head, _C.logaddexp(tail, result.narrow(dim, 0, length - reach))], dim)
     return result
 
 
@@ -210,7 +186,8 @@ def diff(
     """Differences of neighbours along `dim`, taken `n` times."""
     if n < 0:
         raise InvalidValueError(f"diff: n must not be negative, got {n}")
-    result = _C.cat([part for part in (prepend, input, append) if part is not None], dim)
+    parts = [part for part in (prepend, input, append) if part is not None]
+    result = input if len(parts) == 1 and min(n, input.size(dim)) else _C.cat(parts, dim)
     for _ in range(min(n, result.size(dim))):
         earlier, later = (result.narrow(dim, start, result.size(dim) - 1) for start in (0, 1))
         result = later != earlier if result.dtype is _C.bool else later - earlier
@@ -218,28 +195,29 @@ def diff(
 
 
 def _slices_first(input: Tensor, dim: int | None) -> Tensor:
-    return input.detach().flatten() if dim is None else movedim(input.detach(), dim, 0)
+    return input.detach().flatten() if dim is None else input.detach().movedim(dim, 0)
 
 
 def _as_rows(slices: Tensor) -> Tensor:
     return slices.reshape(len(slices), math.prod(slices.shape[1:]))
 
 
-def _runs(input: Tensor, dim: int | None, order: Tensor | None, return_inverse: bool, return_counts: bool) -> Any:
-    """Collapses the runs of equal slices that `input` has in `order`."""
-    slices = _slices_first(input, dim)
-    slices = slices if order is None else slices.index_select(0, order)
-    rows = _as_rows(slices)
-    starts = _C.ones(len(rows), dtype=_C.bool, device=input.device)
-    starts[1:] = (rows[1:] != rows[:-1]).any(1)
-    results = [movedim(slices[starts], 0, dim or 0)]
-    run = starts.cumsum(0) - 1
-    if return_inverse:
-        inverse = run if order is None else _C.empty_like(run).scatter_(0, order, run)
-        results.append(inverse.view(input.shape) if dim is None else inverse)
-    if return_counts:
+def _runs(input: Tensor, dim: int | None, slices: Tensor, order: Tensor | None, inverse: bool, counts: bool) -> Any:
+    """Collapses the runs of equal `slices`, which are those of `input` in `order`."""
+    starts = slices != slices.roll(1, 0)
+    if starts.ndim > 1:
+        starts = _as_rows(starts).any(1)
+    starts[:1] = True
+    results = [slices[starts].movedim(0, dim) if dim else slices[starts]]
+    if not inverse and not counts:
+        return results[0]
+    run = starts.cumsum(0).sub_(1)
+    if inverse:
+        places = run if order is None else _C.empty_like(run).scatter_(0, order, run)
+        results.append(places.view(input.shape) if dim is None else places)
+    if counts:
         results.append(bincount(run))
-    return tuple(results) if len(results) > 1 else results[0]
+    return tuple(results)
 
 
 @method
@@ -247,7 +225,7 @@ def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
     """`unique`, for runs of equal neighbours and without sorting."""
-    return _runs(input, dim, None, return_inverse, return_counts)
+    return _runs(input, dim, _slices_first(input, dim), None, return_inverse, return_counts)
 
 
 @method
@@ -259,11 +237,15 @@ def unique(
     dim: int | None = None,
 ) -> Any:
     """The distinct elements, or slices along `dim`, in order; on request also where each went and how often it came."""
-    rows = _as_rows(_slices_first(input, dim))
-    order = _C.arange(len(rows), device=input.device)
-    for column in reversed(rows.unbind(1)):
-        order = order[argsort(column[order])]
-    return _runs(input, dim, order, return_inverse, return_counts)
+    slices = _slices_first(input, dim)
+    if slices.ndim == 1:
+        slices, order = slices.sort()
+    else:
+        order = _C.arange(len(slices), device=input.device)
+        for column in reversed(_as_rows(slices).unbind(1)):
+            order = order[argsort(column[order])]
+        slices = slices.index_select(0, order)
+    return _runs(input, dim, slices, order, return_inverse, return_counts)
 
 
 @method
@@ -276,10 +258,11 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if smallest < 0 or minlength < 0:
         raise InvalidValueError(f"bincount: values and minlength must not be negative, got {min(smallest, minlength)}")
     if weights is None:
-        weights = _C.ones((), dtype=_C.int64, device=input.device).expand(input.shape)
-    elif weights.shape != input.shape:
+        totals = _C.zeros(max(largest + 1, minlength), dtype=_C.int64, device=input.device)
+        return totals.index_put_((input.long(),), _C.ones((), dtype=_C.int64), True)
+    if weights.shape != input.shape:
         raise InvalidValueError(f"bincount: weights must have shape {tuple(input.shape)}, got {tuple(weights.shape)}")
-    elif not weights.is_floating_point():
+    if not weights.is_floating_point():
         weights = weights.double()
     totals = _C.zeros(max(largest + 1, minlength), dtype=weights.dtype, device=input.device)
     return totals.index_add_(0, input.long(), weights)
@@ -296,5 +279,8 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         min, max = min - 1, max + 1
     if bins < 1 or not -math.inf < min < max < math.inf:
         raise InvalidValueError(f"histc: expected bins > 0 and a finite range, got {bins} bins from {min} to {max}")
-    positions = (values[(values >= min) & (values <= max)] - min) * bins / (max - min)
-    return bincount(positions.long().clamp_(max=bins - 1), minlength=bins).to(input.dtype)
+    # What lies outside goes to one more bin, which is dropped.
+    positions = (values - min).mul_(bins).div_(max - min).clamp_(max=bins - 1)
+    positions = _C.where((values >= min) & (values <= max), positions, bins).long()
+    counts = _C.zeros(bins + 1, dtype=_C.int64, device=input.device)
+    return counts.index_put_((positions,), _C.ones((), dtype=_C.int64), True)[:bins].to(input.dtype)

@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter
 
 import pytest
 from scipy import stats
@@ -64,6 +65,23 @@ def test_multinomial_never_draws_a_weight_of_zero(device):
 @pytest.mark.parametrize("n", [0, 1, 1000])
 def test_randperm_is_a_permutation(n, device):
     assert sorted(pydl.randperm(n, device=device).tolist()) == list(range(n))
+
+
+def test_randperm_gives_every_order_equally_often():
+    counts = Counter(tuple(pydl.randperm(4).tolist()) for _ in range(4800))
+    assert len(counts) == 24
+    assert stats.chisquare(list(counts.values())).pvalue > LEVEL
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("high", [1, 2, 3, 1000, 2**32, 2**62 + 12345, 2**63 - 1])
+def test_integers_do_not_depend_on_the_device(high, device):
+    ours, theirs = (
+        pydl.randint(high, (777,), device=place, generator=pydl.Generator(place).manual_seed(3))
+        for place in ("cpu", device)
+    )
+    assert ours.tolist() == theirs.tolist()
+    assert 0 <= ours.min() <= ours.max() < high
 
 
 def test_seeds_and_states_repeat_the_stream():

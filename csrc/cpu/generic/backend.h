@@ -1,8 +1,9 @@
-// The CPU kernels that are told their types. They are compiled once, for the baseline instruction set.
+// The CPU kernels that are told their types. They are compiled once, but for the loops of vectorised.h.
 #pragma once
 
 #include "core/device.h"
 #include "cpu/exports.h"
+#include "cpu/generic/vectorised.h"
 #include "cpu/walk.h"
 
 namespace pydl::cpu::generic {

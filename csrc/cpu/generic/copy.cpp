@@ -97,7 +97,26 @@ void Backend::run(const Context&, const Copy& copy) {
 
 template <>
 void Backend::run(const Context& context, const Copies& all) {
-  for (int64_t i = 0; i < all.count; ++i) run(context, all.copies[i]);
+  // Blocks that are too small to share out one by one, such as the samples of a batch, are shared out whole.
+  constexpr int64_t kSmallBlock = 256 << 10;
+  int64_t bytes = 0;
+  bool blocks = true;
+  for (int64_t i = 0; blocks && i < all.count; ++i) {
+    const auto& [to, from, loop] = all.copies[i];
+    bytes += loop.count * item_size(to);
+    blocks = to == from && loop.ndim == 1 && stride_of(loop, 0, 0) == 1 && stride_of(loop, 1, 0) == 1 &&
+             loop.count * item_size(to) <= kSmallBlock;
+  }
+  if (!blocks) {
+    for (int64_t i = 0; i < all.count; ++i) run(context, all.copies[i]);
+    return;
+  }
+  parallel_ranges(all.count, 1, 0.02 * static_cast<double>(bytes), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Loop& loop = all.copies[i].loop;
+      std::memmove(loop.operands[0].data, loop.operands[1].data, loop.count * item_size(all.copies[i].to));
+    }
+  });
 }
 
 }  // namespace pydl::cpu::generic

@@ -11,6 +11,7 @@ namespace {
 
 struct Isa {
   const char* name;
+  int vector_bytes;
   bool (*supported)();
   const RealKernels* kernels;
   void (*transpose)(const Tile&);
@@ -19,17 +20,17 @@ struct Isa {
 // Slowest first. The compiler's checks include the operating system's support for the registers.
 constexpr Isa kIsas[] = {
 #if defined(__x86_64__)
-    {"baseline", [] { return true; }, &baseline::kernels, baseline::transpose_tile},
-    {"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }, &avx2::kernels,
+    {"baseline", 16, [] { return true; }, &baseline::kernels, baseline::transpose_tile},
+    {"avx2", 32, [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }, &avx2::kernels,
      avx2::transpose_tile},
-    {"avx512",
+    {"avx512", 64,
      [] {
        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
      },
      &avx512::kernels, avx512::transpose_tile},
 #else
-    {"neon", [] { return true; }, &baseline::kernels, baseline::transpose_tile},
+    {"neon", 16, [] { return true; }, &baseline::kernels, baseline::transpose_tile},
 #endif
 };
 
@@ -54,6 +55,7 @@ const Isa& isa_named(const std::string& name) {
 void install() {
   const char* forced = std::getenv("PYDL_CPU_ISA");
   active = &isa_named(forced && *forced ? forced : supported_isas().back());
+  generic::vector_bytes = active->vector_bytes;
   set_kernels(DeviceType::Cpu, {&kGenericKernels, active->kernels, &float64::kernels});
 }
 
@@ -65,6 +67,8 @@ std::vector<std::string> supported_isas() {
     if (isa.supported()) names.emplace_back(isa.name);
   return names;
 }
+
+int generic::vector_bytes = 16;
 
 void generic::transpose_words(const Tile& tile) { active->transpose(tile); }
 

@@ -15,17 +15,33 @@ using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 template <IntegerOp kOp, class T>
 void integer_map(const IntegerMap& map, FirstFault& fault) {
   const Nanoseconds cost = divides(kOp) || kOp == IntegerOp::Pow ? 3 : 0.04 * sizeof(T);
-  staged(map.loop, {map.dtype, map.dtype, map.dtype}, cost, [&](void* const* arrays, int64_t count) {
-    auto* out = static_cast<Stored<T>*>(arrays[0]);
-    const auto *a = static_cast<const Stored<T>*>(arrays[1]),
-               *b = static_cast<const Stored<T>*>(arrays[1 + is_binary(kOp)]);
+  staged(map.loop, {map.dtype, map.dtype, map.dtype}, cost, [&fault, p = map.p](void* const* arrays, int64_t count) {
+    T* out = static_cast<T*>(arrays[0]);
+    const T *a = static_cast<const T*>(arrays[1]), *b = static_cast<const T*>(arrays[1 + is_binary(kOp)]);
     if (divides(kOp) && std::find(b, b + count, 0) != b + count) fault.report(0, 0);
-    const auto apply = [=](int64_t p) {
-      for (int64_t i = 0; i < count; ++i)
-        out[i] = formula::integer_map<kOp>(static_cast<T>(a[i]), static_cast<T>(b[i]), p);
-    };
-    kOp == IntegerOp::Add&& map.p == 1 ? apply(1) : apply(map.p);
+    for (int64_t i = 0; i < count; ++i) out[i] = formula::integer_map<kOp>(a[i], b[i], p);
   });
+}
+
+// Bools are bytes of 0 or 1, so any op on them is a table of four results, which masks can apply.
+void boolean_map(const IntegerMap& map, FirstFault& fault) {
+  uint8_t results[4] = {};
+  formula::with_constant(map.op, [&](auto op) {
+    for (int i = 0; i < 4; ++i) results[i] = formula::integer_map<decltype(op)::value, bool>(i & 1, i & 2, map.p);
+  });
+  const uint8_t neither = results[0], left = neither ^ results[1], right = neither ^ results[2];
+  const uint8_t both = neither ^ left ^ right ^ results[3];
+  staged(map.loop, {DType::Bool, DType::Bool, DType::Bool}, 0.04,
+         [=, &fault, op = map.op](void* const* arrays, int64_t count) {
+           auto* out = static_cast<uint8_t*>(arrays[0]);
+           const auto *a = static_cast<const uint8_t*>(arrays[1]),
+                      *b = static_cast<const uint8_t*>(arrays[1 + is_binary(op)]);
+           if (divides(op) && std::find(b, b + count, 0) != b + count) fault.report(0, 0);
+           for (int64_t i = 0; i < count; ++i) {
+             const uint8_t x = a[i] != 0, y = b[i] != 0;
+             out[i] = neither ^ (left & x) ^ (right & y) ^ (both & x & y);
+           }
+         });
 }
 
 template <CompareOp kOp, class T>
@@ -44,7 +60,9 @@ template <>
 void Backend::run(const Context& context, const IntegerMap& map) {
   FirstFault fault;
   with_type(map.dtype, [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>)
+    if constexpr (std::is_same_v<T, bool>)
+      boolean_map(map, fault);
+    else if constexpr (std::is_integral_v<T>)
       formula::with_constant(map.op, [&](auto op) { integer_map<decltype(op)::value, T>(map, fault); });
   });
   fault.raise_if_any(context.op, Fault::DivisionByZero, 0);

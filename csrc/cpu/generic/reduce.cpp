@@ -1,10 +1,11 @@
-// Integer reductions, arg-max and scans.
+// Integer reductions, arg-max, running extremes and scans.
 #include "kernels/reduce.h"
 
 #include <algorithm>
 
 #include "cpu/generic/backend.h"
 #include "cpu/generic/extremes.h"
+#include "kernels/order.h"
 
 namespace pydl::cpu::generic {
 namespace {
@@ -24,11 +25,17 @@ void for_panels(const Lanes& lanes, Nanoseconds per_element, const Body& body) {
   });
 }
 
+// The same with a body that is worth vectorising.
+template <class Body>
+void for_wide_panels(const Lanes& lanes, Nanoseconds per_element, const Body& body) {
+  for_panels(lanes, per_element, [&](auto... place) { vectorised(body, place...); });
+}
+
 // `Total` is what a lane accumulates in: unsigned to wrap around, or T itself where that is enough.
 template <class T, class Total, class Merge>
-void integer_reduce(const IntegerReduce& reduce, const Merge& merge) {
+void integer_reduce(const IntegerReduce& reduce, Merge merge) {
   const int64_t length = reduce.lanes.length, inner = reduce.lanes.inner;
-  for_panels(reduce.lanes, 0.25, [&](int64_t outer, int64_t column, int64_t width) {
+  for_wide_panels(reduce.lanes, 0.03 * sizeof(T) + 0.05, [=](int64_t outer, int64_t column, int64_t width) {
     const T* x = static_cast<const T*>(reduce.x) + outer * length * inner + column;
     int64_t* out = reduce.out + outer * inner + column;
     if (inner == 1) {
@@ -63,7 +70,7 @@ int64_t best_in_row(const T* x, int64_t length) {
 
 template <bool kLargest, class T>
 void arg_reduce(const ArgReduce& reduce) {
-  for_panels(reduce.lanes, 0.5, [&](int64_t outer, int64_t column, int64_t width) {
+  for_wide_panels(reduce.lanes, 0.5, [=](int64_t outer, int64_t column, int64_t width) {
     const int64_t length = reduce.lanes.length, inner = reduce.lanes.inner;
     const T* x = static_cast<const T*>(reduce.x) + outer * length * inner + column;
     T* values = static_cast<T*>(reduce.values) + outer * inner + column;
@@ -78,6 +85,37 @@ void arg_reduce(const ArgReduce& reduce) {
       for (int64_t c = 0; c < width; ++c)
         if (may_beat<kLargest>(x[i * inner + c], values[c]) && values[c] == values[c])
           values[c] = x[i * inner + c], indices[c] = i;
+  });
+}
+
+template <bool kLargest, class T>
+void running_extreme(const RunningExtreme& job) {
+  for_wide_panels(job.lanes, 1, [=](int64_t outer, int64_t column, int64_t width) {
+    const int64_t length = job.lanes.length, inner = job.lanes.inner;
+    const T* x = static_cast<const T*>(job.x) + outer * length * inner + column;
+    int64_t* indices = job.indices + outer * length * inner + column;
+    if (inner == 1) {
+      // Whether an element wins is too hard to predict for a branch, unlike whether it is NaN.
+      T best = x[0];
+      for (int64_t i = 0, best_at = 0; i < length; ++i) {
+        indices[i] = best_at += (i - best_at) & -int64_t{formula::takes_over(kLargest, x[i], best)};
+        best = kLargest ? std::max(best, x[i]) : std::min(best, x[i]);
+        if (x[i] != x[i]) [[unlikely]]
+          best = x[i];
+      }
+      return;
+    }
+    T best[kPanel];
+    int64_t best_at[kPanel];
+    std::copy_n(x, width, best);
+    std::fill_n(best_at, width, 0);
+    for (int64_t i = 0; i < length; ++i)
+      for (int64_t c = 0; c < width; ++c) {
+        const T value = x[i * inner + c];
+        const bool wins = formula::takes_over(kLargest, value, best[c]);
+        best[c] = wins ? value : best[c];
+        indices[i * inner + c] = best_at[c] = wins ? i : best_at[c];
+      }
   });
 }
 
@@ -140,6 +178,14 @@ template <>
 void Backend::run(const Context&, const ArgReduce& reduce) {
   with_type(bool_as_bytes(reduce.dtype), [&]<class T>(T) {
     if constexpr (!std::is_same_v<T, bool>) reduce.largest ? arg_reduce<true, T>(reduce) : arg_reduce<false, T>(reduce);
+  });
+}
+
+template <>
+void Backend::run(const Context&, const RunningExtreme& job) {
+  with_type(bool_as_bytes(job.dtype), [&]<class T>(T) {
+    if constexpr (!std::is_same_v<T, bool>)
+      job.largest ? running_extreme<true, T>(job) : running_extreme<false, T>(job);
   });
 }
 

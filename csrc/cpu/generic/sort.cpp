@@ -14,15 +14,17 @@ namespace {
 template <class Item>
 constexpr int kKeyShift = 4 * sizeof(Item);
 
-// Sorts by key, a byte at a time from the lowest. Returns whichever of the two arrays holds the result.
+// Sorts by the lowest `digits` bytes of the key, one at a time. Returns whichever of the two arrays holds the result.
 template <class Item>
-Item* radix_sort(Item* items, Item* spare, int64_t count) {
-  constexpr int kDigits = sizeof(Item) / 2;
-  const auto digit = [](Item item, int d) { return static_cast<uint8_t>(item >> (kKeyShift<Item> + 8 * d)); };
-  int64_t starts[kDigits][256] = {};
+Item* radix_sort(Item* items, Item* spare, int64_t count, int digits) {
+  const auto digit = [](Item item, int d) {
+    return static_cast<uint8_t>(static_cast<uint64_t>(item >> kKeyShift<Item>) >> 8 * d);
+  };
+  int64_t starts[sizeof(Item) / 2][256];
+  for (int d = 0; d < digits; ++d) std::fill_n(starts[d], 256, 0);
   for (int64_t i = 0; i < count; ++i)
-    for (int d = 0; d < kDigits; ++d) ++starts[d][digit(items[i], d)];
-  for (int d = 0; d < kDigits; ++d) {
+    for (int d = 0; d < digits; ++d) ++starts[d][digit(items[i], d)];
+  for (int d = 0; d < digits; ++d) {
     if (starts[d][digit(items[0], d)] == count) continue;
     int64_t total = 0;
     for (int64_t& start : starts[d]) total += std::exchange(start, total);
@@ -38,11 +40,18 @@ Item* radix_sort(Item* items, Item* spare, int64_t count) {
 // Puts each item at its rank. For short rows that beats any sort with branches.
 template <class Item>
 Item* rank_sort(const Item* items, Item* sorted, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    int64_t rank = 0;
-    for (int64_t j = 0; j < count; ++j) rank += items[j] < items[i];
-    sorted[rank] = items[i];
-  }
+  vectorised([=] {
+    constexpr int kTogether = 8;
+    for (int64_t first = 0; first < count; first += kTogether) {
+      Item own[kTogether];
+      int64_t ranks[kTogether] = {};
+      for (int i = 0; i < kTogether; ++i) own[i] = items[lesser(first + i, count - 1)];
+      for (int64_t j = 0; j < count; ++j)
+#pragma GCC unroll 1  // unrolled first, it would stay scalar
+        for (int i = 0; i < kTogether; ++i) ranks[i] += items[j] < own[i];
+      for (int i = 0; i < kTogether; ++i) sorted[ranks[i]] = own[i];
+    }
+  });
   return sorted;
 }
 
@@ -59,11 +68,14 @@ Item* select_first(const Sort& sort, const T* x, Item* kept, const Make& item) {
   Item bound = ~Item{0};
   int64_t count = 0;
   for (int64_t start = 0; start < length; start += kBlock) {
+    if (bound != ~Item{0})
+      start = vectorised([=, last = x[position_of(bound)], descending = sort.descending]() mutable {
+        while (start + kBlock <= length &&
+               !(descending ? any_may_beat<true>(x + start, last) : any_may_beat<false>(x + start, last)))
+          start += kBlock;
+        return start;
+      });
     const int64_t end = lesser(start + kBlock, length);
-    if (bound != ~Item{0} && end - start == kBlock) {
-      const T last = x[position_of(bound)];
-      if (!(sort.descending ? any_may_beat<true>(x + start, last) : any_may_beat<false>(x + start, last))) continue;
-    }
     for (int64_t i = start; i < end; ++i) {
       const Item candidate = item(i);
       kept[count] = candidate;
@@ -80,10 +92,47 @@ Item* select_first(const Sort& sort, const T* x, Item* kept, const Make& item) {
 }
 
 template <class T, class Item>
+void write_row(const Sort& sort, int64_t row, const Item* items) {
+  const T* x = static_cast<const T*>(sort.x) + row * sort.length;
+  int64_t* indices = sort.indices + row * sort.k;
+  T* values = static_cast<T*>(sort.values) + row * sort.k;
+  for (int64_t i = 0, k = sort.k; i < k; ++i) values[i] = x[indices[i] = position_of(items[i])];
+}
+
+// How long a row can be for rank_sort to beat radix_sort.
+int64_t short_row() { return 32 + vector_bytes; }
+
+// Keys count from the row's smallest, which leaves small integers few digits, and lets them share 64 bits with a
+// position.
+template <class T, class Item, class Key>
+void sort_whole_row(const Sort& sort, int64_t row, Item* scratch, Key flip) {
+  const int64_t length = sort.length;
+  const T* x = static_cast<const T*>(sort.x) + row * length;
+  const auto key = [=](int64_t i) -> Key { return formula::sort_key(x[i]) ^ flip; };
+  std::pair<Key, Key> range{0, ~Key{0}};
+  if constexpr (std::is_integral_v<T>)
+    range = vectorised([=] {
+      Key least = ~Key{0}, most = 0;
+      for (int64_t i = 0; i < length; ++i) least = std::min(least, key(i)), most = std::max(most, key(i));
+      return std::pair(least, most);
+    });
+  const int digits = static_cast<int>(ceil_div(std::bit_width(static_cast<Key>(range.second - range.first)), 8));
+  const auto finish = [&, least = range.first]<class Packed>(Packed* items) {
+    vectorised([=] {
+      for (int64_t i = 0; i < length; ++i) items[i] = Packed{static_cast<Key>(key(i) - least)} << kKeyShift<Packed> | i;
+    });
+    const bool ranks = length <= (sizeof(Packed) == 8 ? short_row() : 32);
+    write_row<T>(sort, row,
+                 ranks ? rank_sort(items, items + length, length) : radix_sort(items, items + length, length, digits));
+  };
+  if (digits <= 4 && length < int64_t{1} << 32) return finish(reinterpret_cast<uint64_t*>(scratch));
+  finish(scratch);
+}
+
+template <class T, class Item>
 void sort_rows(const Context& context, const Sort& sort) {
-  constexpr int64_t kShortRow = 48;
   const int64_t length = sort.length, k = sort.k;
-  const bool selects = length > kShortRow && k <= length / 32 + 1;
+  const bool selects = length > 48 && k <= length / 32 + 1;
   const int64_t capacity = round_up(selects ? 2 * k + kBlock : 2 * length, 8);
   const Nanoseconds cost = static_cast<double>(sort.rows * length) * (selects ? 1.5 : 10);
   const int64_t parts = parts_for(sort.rows, cost);
@@ -97,20 +146,32 @@ void sort_rows(const Context& context, const Sort& sort) {
       const T* x = static_cast<const T*>(sort.x) + row * length;
       const auto item = [=](int64_t i) { return Item{formula::sort_key(x[i]) ^ flip} << kKeyShift<Item> | i; };
       Item* items = scratch.as<Item>() + worker * capacity;
-      if (selects) {
-        items = select_first(sort, x, items, item);
-      } else {
-        for (int64_t i = 0; i < length; ++i) items[i] = item(i);
-        items =
-            length > kShortRow ? radix_sort(items, items + length, length) : rank_sort(items, items + length, length);
-      }
-      for (int64_t i = 0; i < k; ++i) {
-        const int64_t index = position_of(items[i]);
-        sort.indices[row * k + i] = index;
-        static_cast<T*>(sort.values)[row * k + i] = x[index];
-      }
+      selects ? write_row<T>(sort, row, select_first(sort, x, items, item)) : sort_whole_row<T>(sort, row, items, flip);
     }
   });
+}
+
+// Several bisections go in step and without branches, so that their loads overlap.
+template <bool kRight, class T>
+void search_row(const T* sorted, int64_t length, const T* values, int64_t* out, int64_t count) {
+  constexpr int kTogether = 8;
+  for (int64_t start = 0; start < count; start += kTogether) {
+    T own[kTogether];
+    int64_t at[kTogether] = {};
+    for (int i = 0; i < kTogether; ++i) own[i] = values[lesser(start + i, count - 1)];
+    for (int64_t left = length; left > 0; left /= 2)
+      for (int i = 0; i < kTogether; ++i) {
+        const T element = sorted[at[i] + (left - 1) / 2];
+        at[i] += (left - left / 2) & -int64_t{kRight ? element <= own[i] : element < own[i]};
+      }
+    for (int i = 0; i < lesser(kTogether, count - start); ++i) {
+      // A NaN compares with nothing, but sorts above every number.
+      if (own[i] != own[i]) [[unlikely]]
+        at[i] = std::partition_point(sorted, sorted + length, [](T element) { return kRight || element == element; }) -
+                sorted;
+      out[start + i] = at[i];
+    }
+  }
 }
 
 }  // namespace
@@ -127,17 +188,14 @@ void Backend::run(const Context& context, const Sort& sort) {
 template <>
 void Backend::run(const Context&, const SearchSorted& search) {
   const int64_t total = search.rows * search.count;
-  const Nanoseconds each = 2 + 3 * static_cast<double>(std::bit_width(static_cast<uint64_t>(search.length)));
+  const Nanoseconds each = 1 + static_cast<double>(std::bit_width(static_cast<uint64_t>(search.length)));
   with_type(search.dtype, [&]<class T>(T) {
     parallel_ranges(total, 8, each * static_cast<double>(total), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const T* row = static_cast<const T*>(search.sorted) + i / search.count * search.length;
-        const auto key = formula::sort_key(static_cast<const T*>(search.values)[i]);
-        const auto before = [&](T element) {
-          return search.right ? formula::sort_key(element) <= key : formula::sort_key(element) < key;
-        };
-        search.out[i] = std::partition_point(row, row + search.length, before) - row;
-      }
+      for (int64_t row = begin / search.count; begin < end; begin = ++row * search.count)
+        (search.right ? search_row<true, T>
+                      : search_row<false, T>)(static_cast<const T*>(search.sorted) + row * search.length, search.length,
+                                              static_cast<const T*>(search.values) + begin, search.out + begin,
+                                              lesser(end, (row + 1) * search.count) - begin);
     });
   });
 }

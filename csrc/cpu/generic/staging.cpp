@@ -10,7 +10,7 @@ namespace {
 
 template <class T>
 void copy_rows(Strided to, Strided from, int64_t width, int64_t height) {
-  constexpr int64_t kShort = 8, kStrip = 256, kWorthCall = 64 / sizeof(T);
+  constexpr int64_t kShort = 8, kStrip = 256, kWorthCall = 256 / sizeof(T);
   if (width < kShort && height > width) {
     // Short rows: go down the columns instead, a few cache lines at a time.
     for (int64_t row = 0; row < height; row += kStrip / 4)
@@ -30,7 +30,7 @@ void copy_rows(Strided to, Strided from, int64_t width, int64_t height) {
     for (int64_t row = 0; row < height; ++row) {
       T* out = reinterpret_cast<T*>(to.data) + row * to.pitch + column * to.step;
       const T* in = reinterpret_cast<const T*>(from.data) + row * from.pitch + column * from.step;
-      if (to.step == 1 && from.step == 1 && count >= kWorthCall) {
+      if (to.step == 1 && from.step == 1 && count >= kShort) {
         std::memmove(out, in, count * sizeof(T));
       } else if (to.step == 1 && from.step == 0) {
         if (*in == 0 && count >= kWorthCall)
@@ -50,7 +50,10 @@ void copy_rows(Strided to, Strided from, int64_t width, int64_t height) {
 }  // namespace
 
 void copy_rectangle(int64_t size, const Strided& to, const Strided& from, int64_t width, int64_t height) {
-  with_size(size, [&]<class T>(T) { copy_rows<T>(to, from, width, height); });
+  if (size > 1 && to.step == 1 && from.pitch == 1 && from.step > 1 && lesser(width, height) >= 8)
+    return (size == 4 ? transpose_words
+                      : float64::transpose_tile)({from.data, to.data, from.step, to.pitch, width, height});
+  with_size(size, [&]<class T>(T) { vectorised([=] { copy_rows<T>(to, from, width, height); }); });
 }
 
 void Elements::bind(const Loop& loop, int index, DType dtype) {
@@ -68,34 +71,43 @@ void Elements::bind(const Loop& loop, int index, DType dtype) {
 
 void run_staged(const Loop& loop, const Types& types, Nanoseconds per_point,
                 void (*body)(const void*, void* const*, int64_t), const void* closure) {
-  constexpr int64_t kStretch = 1024;
+  constexpr int64_t kBufferBytes = 8192;
   const int operands = loop.operand_count;
   Elements elements[Loop::kMaxOperands];
-  for (int i = 0; i < operands; ++i) elements[i].bind(loop, i, types[i]);
+  bool transposed = false, buffered = false;
+  int64_t stretch = kBufferBytes;
+  for (int i = 0; i < operands; ++i) {
+    elements[i].bind(loop, i, types[i]);
+    stretch = lesser(stretch, kBufferBytes / elements[i].size());
+    buffered |= stride_of(loop, i, 0) != 1;
+    transposed |= stride_of(loop, i, 0) > 1 && stride_of(loop, i, 1) == 1;
+  }
 
-  parallel_rectangles(loop, per_point, [&](const int64_t* offsets, int64_t width, int64_t height) {
-    alignas(64) char buffers[Loop::kMaxOperands][kStretch * 8];
-    // Short rows are taken several at a time.
-    const int64_t rows_at_once = height > 1 && width < 64 ? kStretch / width : 1;
-    for (int64_t row = 0; row < height; row += rows_at_once)
-      for (int64_t column = 0; column < width; column += kStretch) {
-        const int64_t columns = lesser(kStretch, width - column), rows = lesser(rows_at_once, height - row);
-        void* arrays[Loop::kMaxOperands];
-        Strided places[Loop::kMaxOperands];
-        for (int i = 0; i < operands; ++i) {
-          Strided& place = places[i] = elements[i].at(offsets[i]);
-          place.data += (row * place.pitch + column * place.step) * elements[i].size();
-          const bool direct = place.step == 1 && (rows == 1 || place.pitch == columns);
-          arrays[i] = direct ? place.data : buffers[i];
-          const bool still_there = place.step == 0 && place.pitch == 0 && (row > 0 || column > 0);
-          if (i > 0 && !direct && !still_there)
-            copy_rectangle(elements[i].size(), {buffers[i], 1, columns}, place, columns, rows);
-        }
-        body(closure, arrays, columns * rows);
-        if (arrays[0] == buffers[0])
-          copy_rectangle(elements[0].size(), places[0], {buffers[0], 1, columns}, columns, rows);
-      }
-  });
+  parallel_rectangles(
+      loop, per_point + (transposed ? 0.3 : 0), [&](const int64_t* offsets, int64_t width, int64_t height) {
+        alignas(64) char buffers[Loop::kMaxOperands][kBufferBytes];
+        // Short rows are taken several at a time, and so are pieces of rows that one operand holds as columns.
+        const int64_t span = transposed && height >= 8 ? 64 : buffered ? stretch : width;
+        const int64_t rows_at_once = height > 1 && lesser(span, width) <= 64 ? 1024 / lesser(span, width) : 1;
+        for (int64_t row = 0; row < height; row += rows_at_once)
+          for (int64_t column = 0; column < width; column += span) {
+            const int64_t columns = lesser(span, width - column), rows = lesser(rows_at_once, height - row);
+            void* arrays[Loop::kMaxOperands];
+            Strided places[Loop::kMaxOperands];
+            for (int i = 0; i < operands; ++i) {
+              Strided& place = places[i] = elements[i].at(offsets[i]);
+              place.data += (row * place.pitch + column * place.step) * elements[i].size();
+              const bool direct = place.step == 1 && (rows == 1 || place.pitch == columns);
+              arrays[i] = direct ? place.data : buffers[i];
+              const bool still_there = place.step == 0 && place.pitch == 0 && (row > 0 || column > 0);
+              if (i > 0 && !direct && !still_there)
+                copy_rectangle(elements[i].size(), {buffers[i], 1, columns}, place, columns, rows);
+            }
+            body(closure, arrays, columns * rows);
+            if (arrays[0] == buffers[0])
+              copy_rectangle(elements[0].size(), places[0], {buffers[0], 1, columns}, columns, rows);
+          }
+      });
 }
 
 }  // namespace pydl::cpu::generic

@@ -45,7 +45,7 @@ void staged(const Loop& loop, const Types& types, Nanoseconds per_point, const B
   run_staged(
       loop, types, per_point,
       [](const void* closure, void* const* arrays, int64_t count) {
-        (*static_cast<const Body*>(closure))(arrays, count);
+        vectorised(*static_cast<const Body*>(closure), arrays, count);
       },
       &body);
 }

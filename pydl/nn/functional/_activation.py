@@ -1,4 +1,4 @@
-"""Activations that are composed from other operations."""
+"""Activations that are composed from other operations, or that check their arguments for a formula of the extension."""
 
 import math
 import warnings
@@ -47,6 +47,8 @@ def relu_(input: Tensor) -> Tensor:
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x where it is above `threshold`, else `value`."""
+    if input.is_floating_point():
+        return _C._threshold(input, inplace, threshold, value)
     return apply(lambda x: x.masked_fill(x <= threshold, value), input, inplace)
 
 
@@ -54,6 +56,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     """x limited to [min_val, max_val]. Unlike that of `clamp`, its gradient is 0 at the limits themselves."""
     if min_val > max_val:
         raise InvalidValueError(f"hardtanh: min_val ({min_val}) is above max_val ({max_val})")
+    if input.is_floating_point():
+        return _C._hardtanh(input, inplace, min_val, max_val)
     return apply(lambda x: x.masked_fill(x <= min_val, min_val).masked_fill(x >= max_val, max_val), input, inplace)
 
 
@@ -64,12 +68,12 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """x / 6 + 1 / 2, limited to [0, 1]."""
-    return apply(lambda x: relu6(x + 3) / 6, input, inplace)
+    return _C._hardsigmoid(input, inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * hardsigmoid(x)."""
-    return apply(lambda x: x * hardsigmoid(x), input, inplace)
+    return _C._hardswish(input, inplace)
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -81,7 +85,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, else alpha * (exp(x / alpha) - 1)."""
     if alpha == 0:
         raise InvalidValueError("celu: alpha must not be 0")
-    return apply(lambda x: _C.where(x > 0, x, (x.clamp(max=0) / alpha).expm1() * alpha), input, inplace)
+    return _C._celu(input, inplace, alpha)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
@@ -96,7 +100,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     else:
         _checks.channel_axis("prelu", input)
         slope = _checks.per_channel("prelu", "weight", weight, input)
-    return _C.where(input > 0, input, input * slope)
+    return _C._prelu(input, slope)
 
 
 def softsign(input: Tensor) -> Tensor:
@@ -111,14 +115,14 @@ def tanhshrink(input: Tensor) -> Tensor:
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """x where |x| is above `lambd`, else 0."""
-    return input.masked_fill(input.abs() <= lambd, 0)
+    return _C._hardshrink(input, False, lambd)
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """x moved towards 0 by `lambd`, and no further."""
     if lambd < 0:
         raise InvalidValueError(f"softshrink: lambd must not be negative, as {lambd} is")
-    return input - input.clamp(-lambd, lambd)
+    return _C._softshrink(input, False, lambd)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
@@ -126,7 +130,8 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     half, odd = divmod(input.size(dim), 2)
     if odd:
         raise InvalidValueError(f"glu: axis {dim} of input {tuple(input.shape)} must have an even size")
-    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
+    values, gates = input.split([half, half], dim)
+    return values * gates.sigmoid()
 
 
 def _guess_axis(op: str, input: Tensor) -> int:

@@ -1,12 +1,10 @@
 """Losses that compare each element with a target of the same shape."""
 
 import math
-from typing import Any
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._C.nn import logsigmoid
-from pydl.autograd import Function
 from pydl.nn.functional._reduction import check_target, legacy_reduction, reduced, weighted
 
 __all__ = [
@@ -22,11 +20,11 @@ __all__ = [
 ]
 
 
-def _error(op: str, input: Tensor, target: Tensor) -> Tensor:
+def _operands(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     check_target(op, input, target)
     if not input.is_floating_point() and not target.is_floating_point():  # a difference of pixels would wrap around
         raise InvalidTypeError(f"{op}: input is {input.dtype.name}; convert it with .float()")
-    return input - (target.to(input.dtype) if target.dtype == _C.bool else target)
+    return input, target.to(input.dtype) if target.dtype is _C.bool else target
 
 
 def _weighted_mean(op: str, losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
@@ -46,7 +44,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error."""
-    losses = _error("mse_loss", input, target).square()
+    losses = _C._mse_loss(*_operands("mse_loss", input, target))
     return _weighted_mean("mse_loss", losses, weight, legacy_reduction(size_average, reduce, reduction))
 
 
@@ -59,13 +57,8 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error."""
-    losses = _error("l1_loss", input, target).abs()
+    losses = _C.sub(*_operands("l1_loss", input, target)).abs()
     return _weighted_mean("l1_loss", losses, weight, legacy_reduction(size_average, reduce, reduction))
-
-
-def _huber(error: Tensor, delta: float) -> Tensor:
-    limited = error.clamp(-delta, delta)
-    return limited * (error - 0.5 * limited)
 
 
 def smooth_l1_loss(
@@ -79,10 +72,9 @@ def smooth_l1_loss(
     """|error| - beta / 2, and error² / (2 * beta) where |error| is below `beta`."""
     if beta < 0:
         raise InvalidValueError(f"smooth_l1_loss: beta must not be negative, as {beta} is")
-    error = _error("smooth_l1_loss", input, target)
-    return reduced(
-        "smooth_l1_loss", _huber(error, beta) / beta if beta else error.abs(), size_average, reduce, reduction
-    )
+    input, target = _operands("smooth_l1_loss", input, target)
+    losses = _C._huber_loss(input, target, beta, 1 / beta) if beta else (input - target).abs()
+    return reduced("smooth_l1_loss", losses, size_average, reduce, reduction)
 
 
 def huber_loss(
@@ -91,31 +83,8 @@ def huber_loss(
     """error² / 2, continued as a straight line where |error| is above `delta`."""
     if delta <= 0:
         raise InvalidValueError(f"huber_loss: delta must be positive, not {delta}")
-    losses = weighted("huber_loss", _huber(_error("huber_loss", input, target), delta), weight)
+    losses = weighted("huber_loss", _C._huber_loss(*_operands("huber_loss", input, target), delta, 1), weight)
     return reduced("huber_loss", losses, None, None, reduction)
-
-
-def _logs(p: Tensor) -> tuple[Tensor, Tensor]:
-    return p.log().clamp(min=-100), (-p).log1p().clamp(min=-100)
-
-
-class _BinaryCrossEntropy(Function):
-    """Has a gradient of its own, because the chain rule gives 0 * inf at probabilities of exactly 0 and 1."""
-
-    @staticmethod
-    def forward(ctx: Any, p: Tensor, target: Tensor) -> Tensor:
-        ctx.save_for_backward(p, target)
-        yes, no = _logs(p)
-        return (target - 1) * no - target * yes
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None]:
-        p, target = ctx.saved_tensors
-        grad_p = grad * (p - target) / (p * (1 - p)).clamp(min=1e-12)
-        if not ctx.needs_input_grad[1]:
-            return grad_p, None
-        yes, no = _logs(p)
-        return grad_p, grad * (no - yes)
 
 
 def binary_cross_entropy(
@@ -129,20 +98,24 @@ def binary_cross_entropy(
     """-(t * log(p) + (1 - t) * log(1 - p)) for probabilities p and t, with each logarithm at least -100."""
     op = "binary_cross_entropy"
     check_target(op, input, target)
-    for name, values, remedy in (("input", input, f"; for logits, use {op}_with_logits"), ("target", target, "")):
-        valid = (values >= 0) & (values <= 1)
-        if not valid.all():
-            raise InvalidValueError(
-                f"{op}: {name} must be between 0 and 1, but holds {values[~valid][0].item()}{remedy}"
-            )
-    shape = _C.broadcast_shapes(input.shape, target.shape)
-    losses = _BinaryCrossEntropy.apply(input.expand(shape), target.to(input.dtype).expand(shape))
-    return reduced(op, weighted(op, losses, weight), size_average, reduce, reduction)
+    losses = _C._binary_cross_entropy(input, target.to(input.dtype))
+    result = reduced(op, weighted(op, losses, weight), size_average, reduce, reduction)
+    # The formula gives NaN for what is not a probability.
+    if math.isnan((result.detach().sum() if result.ndim else result).item()):
+        for name, values, remedy in (("input", input, f"; for logits, use {op}_with_logits"), ("target", target, "")):
+            valid = (values >= 0) & (values <= 1)
+            if not valid.all():
+                raise InvalidValueError(
+                    f"{op}: {name} must be between 0 and 1, but holds {values[~valid][0].item()}{remedy}"
+                )
+    return result
 
 
 def _logistic(op: str, input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None) -> Tensor:
     check_target(op, input, target)
     target = target if target.is_floating_point() else target.to(input.dtype)
+    if pos_weight is None:
+        return weighted(op, _C._binary_cross_entropy_with_logits(input, target), weight)
     positive = weighted(op, target * logsigmoid(input), pos_weight, "pos_weight")
     return weighted(op, (target - 1) * logsigmoid(-input) - positive, weight)
 

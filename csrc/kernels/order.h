@@ -1,0 +1,36 @@
+// Contracts of kernels whose results are positions. Arrays are contiguous and do not overlap; all sizes are positive.
+#pragma once
+
+#include "kernels/reduce.h"
+
+namespace pydl {
+
+// indices [outer, length, inner] = for each element of x, the position along its lane of the largest (or smallest) up
+// to there: of equal ones the last. NaN beats any number.
+struct RunningExtreme {
+  bool largest;
+  DType dtype;
+  const void* x;
+  int64_t* indices;
+  Lanes lanes;
+};
+
+// out [count] = a permutation of the integers below `count`, which is uniform if the `keys` [count] are uniform in
+// [0, 2^kBits). Which one they give is up to the device.
+struct Shuffle {
+  static constexpr int kBits = 62;
+
+  const int64_t* keys;
+  int64_t* out;
+  int64_t count;
+};
+
+namespace formula {
+
+template <class T>
+PYDL_INLINE bool takes_over(bool largest, T later, T earlier) {
+  return (largest ? later >= earlier : later <= earlier) | (later != later);
+}
+
+}  // namespace formula
+}  // namespace pydl
