@@ -9,7 +9,6 @@ from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Device, DType, Generator, Ints, Operand, ints, method, variadic, with_in_place
 from pydl._tensor.creation import as_tensor
-from pydl._tensor.pointwise import acosh, asinh, atanh
 from pydl._tensor.shapes import atleast_2d, vstack
 
 __all__ = [
@@ -18,7 +17,7 @@ __all__ = [
     "rsub", "select_scatter", "slice_scatter", "trapezoid", "trapz", "typename", "unravel_index", "vdot",
 ]  # fmt: skip
 
-arccosh, arcsinh, arctanh, row_stack = acosh, asinh, atanh, vstack
+arccosh, arcsinh, arctanh, row_stack = _C.acosh, _C.asinh, _C.atanh, vstack
 for _short in ("acosh", "asinh", "atanh", "acosh_", "asinh_", "atanh_"):
     setattr(Tensor, "arc" + _short[1:], getattr(Tensor, _short))
 
