@@ -104,6 +104,8 @@ else:
     def __getattr__(name: str) -> Any:
         if name in _LAZY_MODULES:
             return importlib.import_module(f"pydl.{name}")
+        if name in ("mps", "xpu"):  # programs ask `is_available()` of each make of GPU
+            return importlib.import_module("pydl.backends.mps")
         if name in _LAZY_FUNCTIONS:
             value = getattr(importlib.import_module(f"pydl.{_LAZY_FUNCTIONS[name]}"), name)
         elif name.endswith("_") and name[:-1] in globals() and name[0] != "_" and hasattr(_C.Tensor, name):

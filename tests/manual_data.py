@@ -23,9 +23,10 @@ def _corpus(path):
     _lines(path, _sentences())
 
 
-def _large_corpus(path):
+def _even_corpus(path):
+    """Every word is common enough to get a vector."""
     rng = np.random.default_rng(0)
-    words = [*_WORDS.split(), *(f"w{number}" for number in range(500))]
+    words = [*_WORDS.split(), *(f"w{number}" for number in range(20))]
     _lines(path, (" ".join(rng.permutation(words)) for _ in range(6)))
 
 
@@ -50,10 +51,11 @@ def _idx(path):
 
 # The first pattern that fits a word of an example says how that file is made.
 _FILES = {
-    r"corpus\.txt": _large_corpus,
+    r"corpus\.txt": _even_corpus,
     r"(train|valid|test|more|sentences|article)\.txt": _corpus,
     r"\w+\.(de|fr|src)": _corpus,
     r"\w+\.(en|tgt)": _translated,
+    r"\w+\.gold": lambda path: _lines(path, ["0-0 1-1"] * len(_sentences())),
     r"(train|test)\.csv": _table,
     r"(more-|new-)?photos/": _photos,
     r"flickr8k/": lambda path: captioned.write_flickr(path, *captioned.squares()),

@@ -11,7 +11,7 @@ import pydl.backends.cudnn as cudnn
 def test_speed_hints_are_accepted(monkeypatch):
     monkeypatch.setattr(cudnn, "benchmark", True)
     assert pydl.backends.cudnn.benchmark
-    assert not pydl.backends.mps.is_available()
+    assert not any(make.is_available() for make in (pydl.backends.mps, pydl.mps, pydl.xpu))
     model = pydl.nn.Linear(2, 2)
     assert pydl.compile(model, mode="max-autotune") is pydl.compile(fullgraph=True)(model) is model
     assert pydl.jit.script(model) is pydl.jit.trace(model, pydl.ones(2)) is model

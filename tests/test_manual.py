@@ -16,6 +16,7 @@ import pytest
 import pydl
 from pydl.cli import main
 from tests import manual_data
+from tools import api_reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,9 +26,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def shrunk(code):
-    """The same code with small models on the CPU, and few epochs."""
-    code = re.sub(r"""(device[= ]"?)cuda""", r"\1cpu", code)
-    code = re.sub(r"\b(hidden[= ])\d{3,}", r"\g<1>16", code)
+    """The same code with small models and pictures, few epochs, and no GPU."""
+    code = re.sub(r"""(device[= ]+"?)cuda""", r"\1cpu", code)
+    code = re.sub(r"(hidden[= ]|plot\(|--limit |-k )\d{3,}", r"\g<1>16", code)
     return re.sub(r"\b(epochs[= ])\d{2,}", r"\g<1>2", code)
 
 
@@ -75,3 +76,10 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), f"{path} is missing"
         assert not anchor or anchor in anchors(target), f"{path} has no heading #{anchor}"
+
+
+def test_the_reference_has_every_public_name():
+    written = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", api_reference.PAGE.read_text("utf-8"), re.M | re.S))
+    for title, owner, _ in api_reference.sections():
+        missing = [name for name in api_reference.public_names(owner) if f"`{name}`" not in written.get(title, "")]
+        assert not missing, f"{title} has {missing}: run `python -m tools.api_reference`"

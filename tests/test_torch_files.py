@@ -17,6 +17,7 @@ from torch.utils.serialization import config
 
 import pydl
 from tests.oracle import assert_close, to_pydl
+from tests.reviews import reviews
 
 
 @pytest.fixture(params=[True, False], ids=["zip", "old"])
@@ -254,3 +255,11 @@ def test_a_damaged_file_is_named(zipped):
     if zipped:
         with pytest.raises(ValueError, match="CRC"):
             loaded(data.replace(struct.pack("<4f", 1, 1, 1, 1), bytes(16)))
+
+
+def test_a_ready_model_under_a_pt_name(tmp_path):
+    texts, labels = reviews(12)
+    model = pydl.models.TextClassifier(epochs=1).fit(texts, labels)
+    model.save(tmp_path / "model.pt")
+    restored = pydl.models.TextClassifier.load(tmp_path / "model.pt")
+    np.testing.assert_array_equal(restored.predict_proba(texts), model.predict_proba(texts))

@@ -1,4 +1,4 @@
-"""The layers and losses of `pydl.nn` as functions. Those imported from `_C` are single calls into a kernel."""
+"""The layers and losses of `pydl.nn` as functions."""
 
 # ruff: noqa: F403
 from pydl._C import sigmoid as sigmoid
