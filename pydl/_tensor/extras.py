@@ -19,7 +19,7 @@ __all__ = [
 
 arccosh, arcsinh, arctanh, row_stack = _C.acosh, _C.asinh, _C.atanh, vstack
 for _short in ("acosh", "asinh", "atanh", "acosh_", "asinh_", "atanh_"):
-    setattr(Tensor, "arc" + _short[1:], getattr(Tensor, _short))
+    setattr(Tensor, "arc" + _short[1:], vars(Tensor)[_short])
 
 
 def asarray(obj: Any, *, dtype: DType = None, device: Device = None, copy: bool | None = None) -> Tensor:
