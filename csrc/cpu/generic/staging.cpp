@@ -88,7 +88,8 @@ void run_staged(const Loop& loop, const Types& types, Nanoseconds per_point,
         alignas(64) char buffers[Loop::kMaxOperands][kBufferBytes];
         // Short rows are taken several at a time, and so are pieces of rows that one operand holds as columns.
         const int64_t span = transposed && height >= 8 ? 64 : buffered ? stretch : width;
-        const int64_t rows_at_once = height > 1 && lesser(span, width) <= 64 ? 1024 / lesser(span, width) : 1;
+        const int64_t rows_at_once =
+            height > 1 && lesser(span, width) <= stretch / 16 ? stretch / lesser(span, width) : 1;
         for (int64_t row = 0; row < height; row += rows_at_once)
           for (int64_t column = 0; column < width; column += span) {
             const int64_t columns = lesser(span, width - column), rows = lesser(rows_at_once, height - row);
@@ -99,7 +100,8 @@ void run_staged(const Loop& loop, const Types& types, Nanoseconds per_point,
               place.data += (row * place.pitch + column * place.step) * elements[i].size();
               const bool direct = place.step == 1 && (rows == 1 || place.pitch == columns);
               arrays[i] = direct ? place.data : buffers[i];
-              const bool still_there = place.step == 0 && place.pitch == 0 && (row > 0 || column > 0);
+              const bool still_there =
+                  place.pitch == 0 && (place.step == 0 ? row > 0 || column > 0 : row > 0 && width <= span);
               if (i > 0 && !direct && !still_there)
                 copy_rectangle(elements[i].size(), {buffers[i], 1, columns}, place, columns, rows);
             }
