@@ -161,7 +161,7 @@ class Case:
     def call(self, draw: Draw) -> Callable[[], Any]:
         made = self.build(draw)
         if callable(made):
-            return made  # type: ignore[no-any-return]
+            return made
         arguments = list(made)
         options = arguments.pop() if isinstance(arguments[-1], dict) else {}
         plain = [repr(value) for value in arguments if isinstance(value, int | float | str)]

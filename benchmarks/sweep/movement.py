@@ -37,7 +37,7 @@ def _permuted(d: Draw) -> Any:
     return lambda: x.permute(order).contiguous()
 
 
-def _along(d: Draw, *, unique: bool = False, source: bool = False) -> list[Any]:
+def along(d: Draw, *, unique: bool = False, source: bool = False) -> list[Any]:
     """The arguments of `gather` or of `scatter`."""
     x, dim = d.dense(*d.shape(d.between(2, 3))), d.pick(0, 1, -1)
     shape = list(x.shape)
@@ -49,7 +49,7 @@ def _along(d: Draw, *, unique: bool = False, source: bool = False) -> list[Any]:
     return [x, dim, index, *([d.dense(*shape)] if source else [])]
 
 
-def _slices(d: Draw, *, unique: bool = False, source: bool = False) -> list[Any]:
+def slices(d: Draw, *, unique: bool = False, source: bool = False) -> list[Any]:
     """The arguments of `index_select` or of `index_add`."""
     x, dim = d.dense(*d.shape(d.between(2, 3))), d.pick(0, 0, 1, -1)
     shape = list(x.shape)
@@ -168,16 +168,16 @@ CASES = [
         "index",
         each("nonzero argwhere", lambda d: [d.mask()])
         | {
-            "gather": _along,
-            "take_along_dim": lambda d: [(made := _along(d))[0], made[2], made[1]],
+            "gather": along,
+            "take_along_dim": lambda d: [(made := along(d))[0], made[2], made[1]],
             "take": lambda d: [x := d.dense(), d.integers(x.numel(), d.rest(2))],
-            "scatter": partial(_along, unique=True, source=True),
-            "scatter number": lambda d: [*_along(d), 1.0],
-            "scatter_add": partial(_along, source=True),
-            "index_select": _slices,
-            "index_add": partial(_slices, source=True),
-            "index_copy": partial(_slices, unique=True, source=True),
-            "index_fill": lambda d: [*_slices(d, unique=True), 1.0],
+            "scatter": partial(along, unique=True, source=True),
+            "scatter number": lambda d: [*along(d), 1.0],
+            "scatter_add": partial(along, source=True),
+            "index_select": slices,
+            "index_add": partial(slices, source=True),
+            "index_copy": partial(slices, unique=True, source=True),
+            "index_fill": lambda d: [*slices(d, unique=True), 1.0],
             "index_put": lambda d: [*(made := _pairs(d)), d.dense(len(made[1][0])), True],
             "masked_select": _masked,
             "masked_scatter": lambda d: [*(made := _masked(d)), d.dense(made[0].numel())],

@@ -19,7 +19,7 @@ def _parameters(d: Draw) -> list[Any]:
     return parameters
 
 
-def _step(d: Draw, name: str, **options: Any) -> Any:
+def step(d: Draw, name: str, **options: Any) -> Any:
     parameters = _parameters(d)
     optimizer = d.find(f"optim.{name}")(parameters, lr=0.05, **options)
     return lambda: (optimizer.step(), parameters[0])
@@ -103,11 +103,11 @@ CASES = [
     *family(
         "optimiser",
         {
-            f"optim.{name}": partial(_step, name=name)
+            f"optim.{name}": partial(step, name=name)
             for name in ("SGD", "Adam", "AdamW", "Adagrad", "Adadelta", "RMSprop")
         }
         | {f"nn.utils.{name}": partial(_clip, name=name) for name in ("clip_grad_norm_", "clip_grad_value_")}
-        | {"optim.SGD momentum": partial(_step, name="SGD", momentum=0.9, weight_decay=0.1), "optim.LBFGS": _lbfgs},
+        | {"optim.SGD momentum": partial(step, name="SGD", momentum=0.9, weight_decay=0.1), "optim.LBFGS": _lbfgs},
     ),
     *family(
         "data",

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.sweep import elementwise, layers, movement, reductions, training
+from benchmarks.sweep import elementwise, layers, movement, rare, reductions, training
 from benchmarks.sweep.draw import Case, Draw
 
-CASES = {case.name: case for part in (elementwise, reductions, movement, layers, training) for case in part.CASES}
+CASES = {case.name: case for part in (elementwise, reductions, movement, layers, training, rare) for case in part.CASES}
 # Of the 2-norm. It tells a wrong result from a right one; the tests hold the kernels to much less.
 TOLERANCE = 2e-3
 _SAMPLE = 20_000

@@ -13,18 +13,22 @@ from benchmarks.sweep.trial import CASES, Outcome, Runner, Trial
 # Public names that have no case, and why.
 ALIASES = """absolute arccos arcsin arctan arctan2 clip concat concatenate divide fix greater greater_equal less
     less_equal moveaxis multiply negative not_equal sgn subtract swapaxes swapdims true_divide as_tensor expand_as
-    reshape_as view_as type type_as new new_empty new_full new_ones new_tensor new_zeros scalar_tensor"""
+    reshape_as view_as type type_as new new_empty new_full new_ones new_tensor new_zeros scalar_tensor
+    arccosh arcsinh arctanh positive conj ger vdot msort diagflat split_with_sizes sum_to_size half bfloat16 char short
+    upsample_bilinear upsample_nearest"""
 NO_ARITHMETIC = """broadcast_shapes empty empty_like frombuffer from_dlpack get_default_dtype get_num_threads
     get_float32_matmul_precision get_rng_state initial_seed is_floating_point is_grad_enabled is_tensor manual_seed
     numel promote_types result_type seed set_default_dtype set_float32_matmul_precision set_num_threads
     set_printoptions set_rng_state summary cpu cuda data_ptr dim element_size get_device indices is_coalesced is_complex
     is_contiguous is_pinned ndimension nelement pin_memory record_stream register_hook requires_grad retain_grad size
     storage_offset stride values Buffer Parameter Module ModuleDict ModuleList ParameterDict ParameterList Identity
-    Optimizer RNNBase RNNCellBase"""
+    Optimizer RNNBase RNNCellBase get_default_device set_default_device resize resize_as set apply share_memory
+    DataParallel"""
 PART_OF_OTHER_CASES = """backward batch_norm instance_norm coalesce to_dense BCELoss BCEWithLogitsLoss CrossEntropyLoss
     KLDivLoss Softmax2d Upsample UpsamplingBilinear2d UpsamplingNearest2d CircularPad1d CircularPad2d ConstantPad1d
     ConstantPad2d ReflectionPad1d ReflectionPad2d ReplicationPad1d ReplicationPad2d ZeroPad1d ZeroPad2d Transformer
-    TransformerDecoder TransformerEncoder linear_cross_entropy"""
+    TransformerDecoder TransformerEncoder linear_cross_entropy LazyBatchNorm1d LazyBatchNorm2d LazyConv1d LazyConv2d
+    LazyConvTranspose2d LazyLinear"""
 
 
 def _plain(name):
