@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pydl._files import StrPath
 from pydl.text.corpus import as_rows, check_rows, is_frame, is_path
 from pydl.text.files import name_of, open_text
-from pydl.text.tables import is_table, read_columns
+from pydl.text.tables import MissingColumnError, is_table, read_column, read_columns
 
 Sentence: TypeAlias = str | list[str]
 
@@ -37,8 +37,7 @@ def read_sentences(data: Any, *, column: str | None = None, encoding: str | None
     if is_path(data) and column is None and not is_table(data):
         return list(_read_lines(data, encoding))
     if is_path(data):
-        names = [column or "text"]
-        return [cell for (cell,) in read_columns(data, names, optional=names, encoding=encoding)]
+        return list(read_column(data, column or "text", encoding))
     rows = list(as_rows(data, column))
     check_rows(rows)
     return [row if isinstance(row, str) else list(row) for row in rows]
@@ -59,12 +58,22 @@ def _split_lines(path: StrPath, encoding: str | None) -> list[list[str]]:
     separator = _BARS if _BARS in next((line for line in lines if line.strip()), "") else "\t"
     pairs = [[side.strip() for side in line.split(separator)] if line.strip() else ["", ""] for line in lines]
     for number, pair in enumerate(pairs, 1):
-        if len(pair) != 2:
+        if len(pair) < 2 or any(pair[2:]):
             raise ValueError(
                 f"{name_of(path)}, line {number} is not a source and a target with one {_BARS} or one tab between "
                 f"them: {lines[number - 1]!r:.60}. If the targets are in another file, name that too"
             )
     return pairs
+
+
+def _read_table(path: StrPath, names: list[str], encoding: str | None) -> list[list[str]]:
+    try:
+        return list(read_columns(path, names, optional=names, encoding=encoding))
+    except MissingColumnError as error:
+        raise ValueError(
+            f"{error}. Name two of them with columns= or --columns, or if that row is a pair and no header, "
+            f"put the names {names[0]} and {names[1]} above it"
+        ) from None
 
 
 def read_parallel(
@@ -91,5 +100,5 @@ def read_parallel(
     if columns is None and not is_table(source):
         pairs = _split_lines(source, encoding)
     else:
-        pairs = list(read_columns(source, names, optional=names, encoding=encoding))
+        pairs = _read_table(source, names, encoding)
     return Parallel([pair[0] for pair in pairs], [pair[1] for pair in pairs])

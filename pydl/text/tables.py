@@ -15,6 +15,10 @@ _LINES_ABOVE_HEADER = 100
 _LONGEST_CELL = 2**31 - 1
 
 
+class MissingColumnError(ValueError):
+    """A table lacks a column that was asked for."""
+
+
 class _Header(NamedTuple):
     line: int
     separator: str
@@ -43,7 +47,7 @@ def pick_column(names: Sequence[Any], wanted: Any, where: str = "the data") -> A
         raise ValueError(f"{where} has {len(found)} columns called {wanted!r}")
     if not found:
         shown = ", ".join(f"{name!r:.40}" for name in names[:20])
-        raise ValueError(f"{where} has no column called {wanted!r}; its columns are {shown}")
+        raise MissingColumnError(f"{where} has no column called {wanted!r}; its columns are {shown}")
     return found[0]
 
 
@@ -102,16 +106,19 @@ def _quoting(file: TextIO, header: _Header) -> Any:
     return csv.QUOTE_NONE if stray else csv.QUOTE_MINIMAL
 
 
-def _read_cells(file: TextIO, where: str, columns: Sequence[str], optional: Collection[str]) -> Iterator[list[str]]:
+def _read_cells(
+    file: TextIO, where: str, columns: Sequence[str], optional: Collection[str], gaps: bool
+) -> Iterator[list[str]]:
     csv.field_size_limit(_LONGEST_CELL)
     header = _find_header(file, columns, where)
     positions = [header.names.index(pick_column(header.names, name, where)) for name in columns]
     required = [position for position, name in zip(positions, columns, strict=True) if name not in optional]
     width = len(header.names)
     reader = _body(file, header, _quoting(file, header))
-    line = header.line + 1
+    line, blank_lines = header.line + 1, 0
     try:
         for row in reader:
+            blank = not row
             if len(row) != width:
                 if _filled(row[width:]):
                     raise ValueError(
@@ -119,7 +126,13 @@ def _read_cells(file: TextIO, where: str, columns: Sequence[str], optional: Coll
                         f"put quotation marks around text that holds {header.separator!r}"
                     )
                 row = (row + [""] * width)[:width]
-            if "".join(row).strip() and row != header.names:
+            if gaps and _filled(header.names) == 1:
+                # Blank lines at the end of the file are no rows.
+                if not blank:
+                    yield from ([""] for _ in range(blank_lines))
+                    yield [row[positions[0]]]
+                blank_lines = blank_lines + 1 if blank else 0
+            elif "".join(row).strip() and row != header.names:
                 for position in required:
                     if not row[position].strip():
                         raise ValueError(f"{where}, line {line}: the cell in {header.names[position]!r} is empty")
@@ -139,4 +152,10 @@ def read_columns(
     An empty cell is an error with its line, unless its column is in `optional`.
     """
     with open_rewindable(path, encoding) as file:
-        yield from _read_cells(file, name_of(path), columns, optional)
+        yield from _read_cells(file, name_of(path), columns, optional, gaps=False)
+
+
+def read_column(path: StrPath, column: str, encoding: str | None = None) -> list[str]:
+    """The cells of one column, empty ones included. If it is the only one, an empty row is such a cell."""
+    with open_rewindable(path, encoding) as file:
+        return [cell for (cell,) in _read_cells(file, name_of(path), [column], [column], gaps=True)]

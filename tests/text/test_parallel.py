@@ -69,3 +69,22 @@ def test_a_table_keeps_its_rows_without_text(write):
 def test_bad_input(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         read_parallel(*arguments)
+
+
+def test_empty_rows_do_not_shift_two_tables_of_one_column(write):
+    source, target = (
+        write("a.csv", 'text\neins\n\ntext\nvier\n""\n'),
+        write("b.csv", 'text\none\ntwo\n""\nfour\nfive\n\n'),
+    )
+    assert read_parallel(source, target) == (["eins", "", "text", "vier", ""], ["one", "two", "", "four", "five"])
+
+
+def test_a_table_without_a_header_is_refused_with_the_remedy(write):
+    with pytest.raises(ValueError, match="put the names source and target above it"):
+        read_parallel(write("a.tsv", "ein hund\ta dog\n"))
+
+
+def test_empty_cells_after_a_pair_are_ignored(write):
+    assert read_parallel(write("a", "a\tb\t\t\n")) == (["a"], ["b"])
+    with pytest.raises(ValueError, match="line 1"):
+        read_parallel(write("b", "a\tb\tc\n"))
