@@ -3,15 +3,23 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from pydl import _C
+from pydl._cached import cached_property
 from pydl.distributed._job import join
 from pydl.metrics.alignment import alignment_scores
-from pydl.models.alignment.text import Text, for_aligner, key_ids, learn_keys, pair_lengths, unpack_links
+from pydl.models.alignment.text import (
+    Text,
+    for_aligner,
+    key_ids,
+    learn_keys,
+    pair_lengths,
+    unpack_links,
+    with_positions,
+)
 from pydl.models.base import Model, Record
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.neural import Callback, as_callbacks, should_stop
@@ -155,7 +163,8 @@ class WordAligner(Model):
 
     def _read(self, source: Any, target: Any, columns: Sequence[str] | None, encoding: str | None) -> Pairs:
         pairs = read_parallel(source, target, columns=columns, encoding=encoding)
-        return Text.encode(pairs.source, self.tokenizer), Text.encode(pairs.target, self.tokenizer)
+        first, second = (Text.encode(list(with_positions(side, self.tokenizer)), self.tokenizer) for side in pairs)
+        return first, second
 
     def _sides(self, pairs: Pairs) -> Any:
         return [for_aligner(keys, text, self._prefix) for keys, text in zip(self._keys, pairs, strict=True)]

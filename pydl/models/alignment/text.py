@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pydl.text import Block, Corpus, Vocabulary, WordCounter
+from pydl.text import Block, Corpus, Vocabulary, WordCounter, as_tokenizer
+from pydl.text.parallel import Sentence
 from pydl.text.pharaoh import Link
+from pydl.text.tokenizer import FunctionTokenizer
 
 # The aligner knows a word that is seen less often by its prefix.
 _RARE = 30
@@ -53,6 +55,20 @@ class Text(NamedTuple):
         vocabulary = self.vocabulary.merged(other.vocabulary)
         ids = vocabulary.ids(other.vocabulary)[other.block.ids]
         return Text(Block.join([self.block, other.block._replace(ids=ids)]), vocabulary)
+
+
+def with_positions(sentences: Iterable[Sentence], tokenizer: Any) -> Iterator[Sentence]:
+    """The sentences, unless one has an empty token before others. `Text` drops those, which would shift its links."""
+    split = as_tokenizer(tokenizer)
+    own = isinstance(split, FunctionTokenizer)
+    for row, sentence in enumerate(sentences):
+        tokens = split(sentence) if own and isinstance(sentence, str) else sentence
+        if not isinstance(tokens, str) and "" in tokens and any(tokens[tokens.index("") :]):
+            raise ValueError(
+                f"the sentence in row {row} has an empty token, which cannot have a position: {tokens!r:.80}; "
+                "split it with split() and not with split(' ')"
+            )
+        yield tokens
 
 
 def pair_lengths(source: Text, target: Text) -> list[list[int]]:

@@ -12,7 +12,7 @@ import numpy as np
 from pydl import _C
 from pydl.distributed._job import join
 from pydl.models.alignment.aligner import WordAligner, check_trainable
-from pydl.models.alignment.text import Text, pack_links, pair_lengths
+from pydl.models.alignment.text import Text, pack_links, pair_lengths, with_positions
 from pydl.models.base import Model, Record
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.ngram import NGramLM
@@ -134,6 +134,8 @@ class PhraseTranslator(Model):
             raise ValueError("with alignments, valid must be pairs of its own and not a fraction")
         start, seed = time.perf_counter(), chosen_seed(self.seed)
         pairs, held = read_training(source, target, valid, seed, options.get("columns"), encoding)
+        if alignments is not None:
+            pairs = Parallel(*(list(with_positions(side, self.tokenizer)) for side in pairs))
         texts = self._encode(pairs)
         del pairs
         check_trainable(*texts)

@@ -187,3 +187,11 @@ def test_mistakes(model):
     for options in ({"epochs": -1}, {"epochs": 0, "model1_epochs": 0}, {"prefix": 0}, {"symmetrize": "both"}):
         with pytest.raises(ValueError, match=next(iter(options))):
             WordAligner(**options)
+
+
+def test_an_empty_token_does_not_shift_the_positions(model):
+    assert model.predict([[""]], [["a"]]) == [[]]
+    with pytest.raises(ValueError, match="row 1 has an empty token"):
+        model.predict([["a"], ["a", "", "b"]], ["a", "a b"])
+    with pytest.raises(ValueError, match="row 0 has an empty token"):
+        WordAligner(tokenizer=lambda text: text.split(" ")).fit(["a b"], ["a  b"])
