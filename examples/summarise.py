@@ -3,7 +3,8 @@
 Nothing in `Translator` is particular to languages: given pairs of a news item and its headline, it learns to write
 headlines. The items here are made from templates, and most of their towns occur only once, so the model cannot know
 those. It writes the unknown word, which is replaced by the item's word with the most attention for its rarity. The
-picture shows that a headline looks at few words of its item. The baseline is the item's first words.
+town is an item's only rare word, so it wins even where the picture gives it little attention. The picture shows that a
+headline looks at few words of its item. The baseline is the item's first words.
 """
 
 import numpy as np

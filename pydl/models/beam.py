@@ -8,6 +8,9 @@ import numpy as np
 from pydl import Tensor
 from pydl.models.checks import check_integer, check_number
 
+# A step's time and memory grow with the square of the beam, and lengths to a greater power could overflow.
+_WIDEST, _PENALTY_BELOW = 1000, 10
+
 
 class Frontier(NamedTuple):
     """The R unfinished hypotheses, ordered by input. At the first step there is one for each input."""
@@ -35,7 +38,9 @@ def check_search(beam: int, n: int, length_penalty: float) -> None:
     """Raise for options that `beam_search` does not take."""
     check_integer("beam", beam, optional=False)
     check_integer("n", n, optional=False)
-    check_number("length_penalty", -1 if length_penalty is None else length_penalty)
+    check_number("length_penalty", -1 if length_penalty is None else length_penalty, below=_PENALTY_BELOW)
+    if beam > _WIDEST:
+        raise ValueError(f"beam and n must be at most {_WIDEST}, got {beam}")
     if n > beam:
         raise ValueError(f"a beam of {beam} cannot find n={n} outputs; widen it")
 

@@ -14,6 +14,8 @@ from pydl.text.parallel import Sentence, check_counts
 
 Result = TypeVar("Result")
 
+_SAMPLE = 1000  # rows, which are enough to tell the form of all
+
 
 def split(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> list[list[str]]:
     """The tokens of each sentence. Lists of tokens are only put in lower case, if the tokenizer does that."""
@@ -32,11 +34,29 @@ def for_each(sentences: Any, tokenizer: Tokenizer, work: Callable[[list[list[str
     return results[0] if lone else results
 
 
+def are_alternatives(rows: Iterable[Any], tokenizer: Tokenizer) -> bool:
+    """Whether the lists among `rows` hold sentences and not tokens. A few tokens may split further, as "U.S." does."""
+    items = [item for row in rows if isinstance(row, list) for item in row]
+    sentences = sum(not isinstance(item, str) or len(tokenizer(item)) > 1 for item in items)
+    return 3 * sentences >= len(items) > 0
+
+
+def _with_one_target(pairs: Parallel) -> Parallel:
+    """`pairs`, unless they have several references as `evaluate` takes them, which would be read as tokens."""
+    if are_alternatives(pairs.target[:_SAMPLE], Tokenizer()):
+        example = next(row for row in pairs.target if isinstance(row, list))
+        raise ValueError(
+            f"training and validation take one target for each source, but {example!r:.80} looks like several; "
+            "repeat the source for each"
+        )
+    return pairs
+
+
 def read_training(
     source: Any, target: Any, valid: Any, seed: int, columns: Sequence[str] | None = None, encoding: str | None = None
 ) -> tuple[Parallel, Parallel | None]:
     """The training and the validation pairs. `valid` is (source, target), one source of both, a fraction or None."""
-    pairs = read_parallel(source, target, columns=columns, encoding=encoding)
+    pairs = _with_one_target(read_parallel(source, target, columns=columns, encoding=encoding))
     if valid is None:
         return pairs, None
     if isinstance(valid, Real):
@@ -50,14 +70,14 @@ def read_training(
     validation = read_parallel(*sides, columns=columns if named else None, encoding=encoding)
     if not validation.source:
         raise ValueError("valid has no sentences")
-    return pairs, validation
+    return pairs, _with_one_target(validation)
 
 
 def read_references(references: Any, tokenizer: Tokenizer, encoding: str | None = None) -> list[list[str]]:
     """For each row its alternatives, as tokens joined by spaces.
 
     references: a path, a list of `Path`s, or a sequence with a sentence or a list of alternatives in each row. Lists of
-        strings are alternatives if any of those strings is more than one token, and otherwise lists of tokens.
+        strings are told from lists of tokens by `are_alternatives`.
     """
     rows: list[Any]
     if isinstance(references, tuple | list) and references and all(map(_names_a_file, references)):
@@ -67,7 +87,7 @@ def read_references(references: Any, tokenizer: Tokenizer, encoding: str | None 
         rows = list(zip(*files, strict=True))
     else:
         rows = read_sentences(references, encoding=encoding)
-        several = any(len(tokenizer(text)) > 1 for row in rows if not isinstance(row, str) for text in row)
+        several = are_alternatives(rows, tokenizer)
         rows = [row if several and not isinstance(row, str) else [row] for row in rows]
     return [[" ".join(tokens) for tokens in split(row, tokenizer)] for row in rows]
 

@@ -165,7 +165,7 @@ class Translator(Searcher, NeuralModel):
             # Words are learnt from the held fraction too, so that models of any seeds can form an ensemble.
             whole = [a + b for a, b in zip(train, held, strict=True)] if isinstance(valid, Real) else train
             train = _filled(train)
-            self._learn_words(_filled(whole), seed, further)
+            self._learn_words(_filled(whole), train, seed, further)
             self._train(self._task(train, held, epochs, further), seed, validated=bool(held), **run)
         return self
 
@@ -184,21 +184,24 @@ class Translator(Searcher, NeuralModel):
                     f"but attention takes a product of at most {_MOST_WEIGHTS}; put each sentence on its own line"
                 )
 
-    def _learn_words(self, sides: Sides, seed: int, further: bool) -> None:
-        """Take on the words of both sides, and a network for them that has all that was learnt so far."""
+    def _learn_words(self, sides: Sides, train: Sides, seed: int, further: bool) -> None:
+        """Take on the words of both sides, and a network for them that has all that was learnt so far.
+
+        All else that it knows at the start comes from `train`.
+        """
         before = self._member if further else None
         min_count = self.min_count or (1 if len(sides[0]) < _FEW_PAIRS else 2)
         source = Words.learn(sides[0], min_count, self.max_vocab, before and before.source_words)
         target = Words.learn(sides[1], min_count, self.max_vocab, before and before.target_words)
         if not len(source.vocabulary):
             raise ValueError(f"no word of the source occurs min_count={min_count} times")
-        longest, growth = max(map(len, sides[1])), sum(map(len, sides[1])) / sum(map(len, sides[0]))
+        longest, growth = max(map(len, train[1])), sum(map(len, train[1])) / sum(map(len, train[0]))
         if before is not None:
             longest, growth = max(longest, before.longest), max(growth, before.growth)
         self._assemble(source, target, longest, growth, seed)
         decoder = self._network.decoder
         if before is None:
-            decoder.expect(target.encode(sides[1]))
+            decoder.expect(target.encode(train[1]))
             return
         weights, learnt = self._network.state_dict(), before.network.state_dict()
         weights["decoder.bias"].fill_(float(learnt["decoder.bias"].min()))

@@ -158,3 +158,15 @@ def test_mistakes(model):
     other.weights["words"] = float("nan")
     with pytest.raises(ValueError, match="weight of words"):
         other.predict("cat")
+
+
+def test_given_links_do_not_shift_past_an_empty_token():
+    with pytest.raises(ValueError, match="empty token"):
+        PhraseTranslator().fit([["", "a", "b"]], ["x"], alignments=["1-0"])
+
+
+def test_several_references_are_not_taken_for_tokens_nor_the_reverse(model):
+    with pytest.raises(ValueError, match="looks like several"):
+        PhraseTranslator().fit(*TRAIN, valid=(VALID[0], [[text, text] for text in VALID[1]]))
+    sources, targets = [*TEST[0], "x"], [*(text.split() for text in TEST[1]), ["New York"]]
+    assert model.evaluate(sources, targets) == model.evaluate(sources, list(map(" ".join, targets)))

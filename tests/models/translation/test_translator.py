@@ -211,6 +211,8 @@ def test_characters_as_tokens():
         (lambda: tiny().fit(SOURCE, TARGET, (["a " * 5000], ["b " * 5000])), "5000 and 5000 tokens"),
         (lambda: tiny().predict("a"), "not trained"),
         (lambda: tiny().fit(SOURCE, TARGET).predict("a", beam=0), "beam"),
+        (lambda: tiny().fit(SOURCE, TARGET).predict("a", beam=10**7), "at most 1000"),
+        (lambda: tiny().fit(SOURCE, TARGET).predict("a", length_penalty=1000), "below 10"),
         (lambda: tiny(attention=None).fit(SOURCE, TARGET).attend("a"), "no attention"),
     ],
 )
@@ -224,3 +226,9 @@ def test_the_users_random_numbers_and_gradient_mode_are_left_alone():
     tiny().fit(SOURCE, TARGET).predict("w1")
     assert pydl.equal(state, pydl.get_rng_state())
     assert pydl.is_grad_enabled()
+
+
+def test_the_first_weights_know_nothing_of_the_held_fraction():
+    # Each target has a word of its own, which is as rare as the unknown word if its pair is held out.
+    bias = tiny(lr=0).fit(SOURCE, [f"own{row}" for row in range(20)], 0.25).network.decoder.bias.detach()
+    assert int((bias[2:] == bias[1]).sum()) == 5
