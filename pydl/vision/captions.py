@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -134,7 +135,8 @@ def find_lists(folder: Path, encoding: str | None = None, *, below: bool = True)
 
 
 def _key(name: StrPath) -> tuple[str, ...]:
-    return PurePosixPath(str(name).replace("\\", "/").casefold()).parts
+    # macOS decomposes the accents in the names of files.
+    return PurePosixPath(unicodedata.normalize("NFC", str(name)).replace("\\", "/").casefold()).parts
 
 
 def match_names(names: Iterable[str], files: Iterable[Path]) -> dict[str, Path]:

@@ -175,7 +175,7 @@ class Captioner(NeuralModel):
     ) -> Self:
         with self._fitting(run, further=further) as seed:
             data = reader.read(images, captions, "train")
-            held = reader.read_valid(valid, images, captions)
+            data = data.without(held := reader.read_valid(valid, images, captions))
             design = {name: plain(getattr(self, name)) for name in _NETWORK_OPTIONS}
             if further:
                 if changed := [name for name in design if design[name] != self._design[name]]:

@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, compress
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pydl.models.image.inputs import Images, as_images, is_path
-from pydl.models.translation.base import split
+from pydl.models.translation.base import are_alternatives, split
 from pydl.text import Tokenizer, read_sentences
 from pydl.text.corpus import is_frame
 from pydl.vision import captions as files
@@ -23,6 +24,14 @@ class Captioned(NamedTuple):
 
     images: Images
     captions: list[list[list[str]]]
+
+    def without(self, held: "Captioned | None") -> "Captioned":
+        """Those whose files are not among `held`. If all are, the user validates on the training set, and it stays."""
+        if held is None or not all(map(is_path, chain(self.images, held.images))):
+            return self
+        taken = {os.path.realpath(str(image)) for image in held.images}
+        kept = [os.path.realpath(str(image)) not in taken for image in self.images]
+        return Captioned(list(compress(self.images, kept)), list(compress(self.captions, kept))) if any(kept) else self
 
 
 def _listed(path: Path, root: Path, encoding: str | None) -> list[Path]:
@@ -135,12 +144,11 @@ class Reader:
         return [captions.pop(image, []) for image in images]
 
     def _alternatives(self, rows: Any) -> list[list[Any]]:
-        """Lists of strings are an image's captions if any of those is more than one token, and otherwise tokens."""
+        """Lists of strings are an image's captions or the tokens of one, as `are_alternatives` decides."""
         if not isinstance(rows, Iterable) or isinstance(rows, Mapping) or is_frame(rows):
             raise TypeError(f"captions must be a file, or a sequence in the images' order; got {type(rows).__name__}")
         rows = [row if isinstance(row, str) or not isinstance(row, Iterable) else list(row) for row in rows]
-        items = [item for row in rows if isinstance(row, list) for item in row]
-        several = any(not isinstance(item, str) or len(self.tokenizer(item)) > 1 for item in items)
+        several = are_alternatives(rows, self.tokenizer)
         rows = [row if several and isinstance(row, list) else [row] for row in rows]
         for number, row in enumerate(rows):
             if not row or not all(map(_is_sentence, row)):

@@ -6,6 +6,7 @@ import pytest
 
 from pydl.models.caption.data import Reader, listed_images
 from pydl.text import Tokenizer
+from pydl.vision.captions import match_names
 from tests.captioned import squares, write_flickr
 
 READER = Reader(Tokenizer())
@@ -93,3 +94,8 @@ def test_captions_in_memory(tmp_path):
 def test_bad_captions_are_named(captions, message):
     with pytest.raises((ValueError, TypeError), match=message):
         READER.read(IMAGES[:2], captions)
+
+
+def test_a_name_fits_a_file_whose_accents_are_decomposed(tmp_path):
+    file = tmp_path / "cafe\u0301.jpg"
+    assert match_names(["caf\u00e9.jpg"], [file]) == {"caf\u00e9.jpg": file}

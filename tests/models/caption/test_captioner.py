@@ -10,7 +10,7 @@ from pydl.models.caption.task import shared
 from pydl.models.translation.decoder import Decoder, Memory
 from pydl.models.translation.words import Packed, ended
 from pydl.vision import models
-from tests.captioned import squares
+from tests.captioned import squares, write_flickr
 from tests.images import picture
 from tests.oracle import assert_close
 
@@ -154,3 +154,18 @@ def test_mistakes_are_named(trained):
         trained.predict(IMAGES, beam=0)
     with pytest.raises(ValueError, match="12 images but 1 captions"):
         trained.attend(IMAGES, ["a"])
+
+
+def test_listed_validation_images_are_left_out_of_training(tmp_path):
+    files = write_flickr(tmp_path, IMAGES, CAPTIONS)
+    (tmp_path / "held.txt").write_text("".join(f"{file.name}\n" for file in files[9:]))
+    module = encoder()
+    model = small(module, epochs=2).fit(tmp_path, valid=tmp_path / "held.txt")
+    apart = small(module, epochs=2).fit(files[:9], CAPTIONS[:9], (files[9:], CAPTIONS[9:]))
+    assert [record["loss"] for record in model.history] == [record["loss"] for record in apart.history]
+
+
+def test_a_token_that_could_be_split_does_not_turn_tokens_into_captions():
+    captions = [["a", "red", "t-shirt"], ["a", "dog"]]
+    model = small(tokenizer=pydl.text.Tokenizer(punctuation="split")).fit(IMAGES[:2], captions)
+    assert model.predict(IMAGES[:2]) == ["a red t-shirt", "a dog"]
