@@ -58,6 +58,7 @@ def train(
     punctuation: options.Punctuation = "keep",
     columns: Columns = None,
     encoding: options.Encoding = None,
+    seed: Annotated[int, Option(help="Has no effect, since nothing is drawn at random.")] = 0,
     quiet: options.Quiet = False,
 ) -> None:
     """Learn to align SOURCE with TARGET."""
@@ -70,7 +71,7 @@ def train(
     elif output is None:
         raise BadParameter("name a file for the model, or for the links with --alignments", param_hint="--output")
     given = _given(model1_epochs=model1_epochs, epochs=epochs, symmetrize=symmetrize)
-    model = WordAligner(prefix=prefix or None, tokenizer=options.tokenizer(None, punctuation), **given)
+    model = WordAligner(prefix=prefix or None, tokenizer=options.tokenizer(None, punctuation), seed=seed, **given)
     pairs = pydl.text.read_parallel(source, target, columns=columns, encoding=encoding)
     model.fit(*pairs, verbose=not quiet)
     if output is not None:

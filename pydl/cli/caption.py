@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option, Typer
 
 import pydl
 from pydl.cli import options
-from pydl.cli.image import named_images
+from pydl.cli.image import named_images, spare_images
 from pydl.cli.output import STANDARD_STREAM, check_model_output, check_output, print_scores, write_table
 
 app = Typer(help="Describe images in words.", rich_markup_mode=None)
@@ -65,6 +65,7 @@ def train(
     # The files of a data set are found, not named, so the output is kept off all that may be one.
     found = texts_of(data if data.is_dir() else data.parent) if data.exists() else []
     check_model_output(output, data, captions, weights, checkpoint, None if valid is None else Path(valid), *found)
+    spare_images(output)
     given: dict[str, Any] = {
         "weights": weights and str(weights),
         "freeze": freeze,
@@ -101,8 +102,12 @@ def predict(
 ) -> None:
     """Write a CSV row with a caption for each image. Of a data set, the test split is taken."""
     from pydl.models.caption.data import listed_images
+    from pydl.vision.captions import captions_files, find_lists
 
-    check_output(output, model, *images)
+    folders = [folder for folder in images if folder.is_dir()]
+    found = [path for folder in folders for path in (*captions_files(folder), *find_lists(folder).values())]
+    check_output(output, model, *images, *found)
+    spare_images(output)
     captioner = pydl.models.Captioner.load(model, device=device)
     rows: list[Any] = []
     for source in map(listed_images, images):

@@ -44,6 +44,7 @@ def train(
 ) -> None:
     """Train on DATA, or on its train split if it has one."""
     check_model_output(output, data, checkpoint, weights)
+    spare_images(output)
     given: dict[str, Any] = {
         "weights": weights and str(weights),
         "augment": augment,
@@ -60,6 +61,14 @@ def train(
     model = pydl.models.ImageClassifier(arch, seed=seed, device=device, **given)
     model.fit(data, valid=options.path_or_fraction(valid), patience=patience, checkpoint=checkpoint, verbose=not quiet)
     model.save(output)
+
+
+def spare_images(output: Path) -> None:
+    """The images of a folder or a list are inputs too, so a model or a table may replace none."""
+    from pydl.vision.folders import is_image
+
+    if is_image(output.name) and output.exists():
+        raise ValueError(f"the output {output} would replace an image")
 
 
 def named_images(source: Path) -> tuple[Sequence[Any], Any]:
@@ -84,6 +93,7 @@ def predict(
 ) -> None:
     """Write a CSV row with the label of each image. Of a data set, the test split is taken."""
     check_output(output, model, *images)
+    spare_images(output)
     classifier = pydl.models.ImageClassifier.load(model, device=device)
     classes = classifier.classes
     rows = []

@@ -81,6 +81,7 @@ def train(
     order: Annotated[int | None, Option(help="Phrases: the order of the n-gram model.")] = None,
     distortion_limit: Annotated[int | None, Option(help="Phrases: the longest jump in the source.")] = None,
     table_limit: Annotated[int | None, Option(help="Phrases: the most translations of a phrase.")] = None,
+    beam: Annotated[int | None, Option(help="Phrases: the hypotheses kept, in tuning and by default later.")] = None,
     tuning_rounds: Annotated[int | None, Option(help="Phrases: the rounds of tuning on --valid.")] = None,
     alignments: Annotated[Path | None, Option(help="Phrases: the pairs' word alignments, as i-j links.")] = None,
     ngram: Annotated[Path | None, Option(help="Phrases: an n-gram model of the target language.")] = None,
@@ -111,11 +112,12 @@ def train(
         batch_size=batch_size,
         lr=lr,
         weight_decay=weight_decay,
-        device=device,
+        device=None if device == "cpu" else device,
         max_phrase=max_phrase,
         order=order,
         distortion_limit=distortion_limit,
         table_limit=table_limit,
+        beam=beam,
         tuning_rounds=tuning_rounds,
         tokenizer=options.tokenizer(lowercase, punctuation),
         seed=seed,
@@ -153,7 +155,7 @@ def predict(
     model: options.ModelFile,
     text: Annotated[Path, Argument(metavar="TEXT", help="A sentence on each line; - is standard input.")],
     output: Annotated[
-        Path, Option("--output", "-o", help="The file to write; - is standard output.")
+        Path, Option("--output", "-o", help="The file to write; - is standard output, and .csv a table.")
     ] = STANDARD_STREAM,
     nbest: Annotated[int | None, Option(help="Write CSV rows of line, score and text, so many for each line.")] = None,
     beam: Beam = None,
@@ -170,9 +172,11 @@ def predict(
     sentences = pydl.text.read_sentences(text, column=column, encoding=encoding)
     if nbest is None:
         # A model of characters can write, or copy, the line breaks within a table's cells.
-        write_lines(
-            output, (line.replace("\n", " ").replace("\r", " ") for line in loaded.predict(sentences, **search))
-        )
+        lines = (line.replace("\n", " ").replace("\r", " ") for line in loaded.predict(sentences, **search))
+        if pydl.text.tables.is_table(output):
+            write_table(output, ["text"], ([line] for line in lines))
+        else:
+            write_lines(output, lines)
     else:
         lists = enumerate(loaded.nbest(sentences, nbest, **search), 1)
         rows = ([number, round(score, 4), line] for number, best in lists for line, score in best)

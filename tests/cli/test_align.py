@@ -25,7 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(given.encode())))
         return main(["align", *line.split(), *more]), *capsys.readouterr()
 
-    assert run("train source target -o model -q") == (0, "", "")
+    assert run("train source target -o model --seed 1 -q") == (0, "", "")
     return run
 
 

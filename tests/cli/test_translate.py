@@ -76,3 +76,11 @@ def test_a_mistake_is_one_line(run, line, message):
     status, out, err = run(line)
     assert (status > 0, out, err.count("\n")) == (True, "", 1)
     assert message in err
+
+
+def test_a_csv_file_gets_a_table_whose_text_stays_text(run, tmp_path):
+    assert run("train de en -o model --method phrases --beam 7 --device cpu")[0] == 0
+    assert PhraseTranslator.load("model").beam == 7
+    (tmp_path / "in.csv").write_text('text\n=1+1\n\n"x,y"\n')
+    assert run("predict model in.csv -o out.csv")[0] == 0
+    assert list(csv.reader((tmp_path / "out.csv").read_text().splitlines())) == [["text"], ["'=1+1"], [""], ["x,y"]]
