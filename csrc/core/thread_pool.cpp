@@ -66,10 +66,7 @@ class Caller {
  public:
   explicit Caller(Nanoseconds cost) : outermost_(!inside_loop) {
     inside_loop = true;
-    if (outermost_ && cost >= kUnlockFrom && hooks.unlock) {
-      token_ = hooks.unlock();
-      checked_ = Clock::now();
-    }
+    if (outermost_ && cost >= kUnlockFrom && hooks.unlock) token_ = hooks.unlock();
   }
   ~Caller() {
     if (token_) hooks.relock(token_);
@@ -96,7 +93,8 @@ class Caller {
  private:
   bool outermost_;
   void* token_ = nullptr;
-  Clock::time_point checked_;
+  // It outlasts the loop, since one call from Python may run many loops that are each shorter than the interval.
+  static inline thread_local Clock::time_point checked_;
   std::exception_ptr error_;
 };
 
