@@ -60,10 +60,12 @@ Tensor view_of(const Tensor& x, const Geometry& geometry) {
 Tensor as_strided(const Tensor& x, const Dims& sizes, const Dims& strides, std::optional<int64_t> offset) {
   const Geometry g{sizes, strides, offset.value_or(x.offset())};
   const auto capacity = static_cast<int64_t>(x.storage().bytes) / item_size(x.dtype());
-  bool valid = sizes.size() == strides.size() && g.offset >= 0;
+  // The stride of a short axis and the offset of an empty view reach no memory, but are still turned into bytes.
+  const auto in_range = [](int64_t value) { return value >= 0 && value < int64_t{1} << 59; };
+  bool valid = sizes.size() == strides.size() && in_range(g.offset);
   double last = static_cast<double>(g.offset);
   for (int d = 0; valid && d < sizes.size(); ++d) {
-    valid = strides[d] >= 0;
+    valid = in_range(strides[d]);
     last += (static_cast<double>(sizes[d]) - 1) * static_cast<double>(strides[d]);
   }
   PYDL_CHECK(Value, valid && (checked_numel(sizes) == 0 || last < static_cast<double>(capacity)), "as_strided: shape ",

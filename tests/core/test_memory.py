@@ -49,6 +49,12 @@ def test_too_large_an_allocation_raises_and_the_process_goes_on(device, make):
     assert pydl.ones(MEGABYTE // 8, device=device).sum().item() == MEGABYTE // 8
 
 
+@pytest.mark.parametrize("view", [((0,), (2**62,)), ((1,), (2**62,)), ((0,), (1,), 2**62)])
+def test_a_stride_or_offset_that_overflows_in_bytes_is_refused(view):
+    with pytest.raises(ValueError, match="does not fit"):
+        pydl.ones(3).as_strided(*view)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.memory
 def test_memory_that_linux_would_grant_but_could_not_supply_is_refused():
