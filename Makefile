@@ -50,19 +50,23 @@ sanitized: $(VENV)/.has-build $(VENV)/.has-test $(VENV)/.has-dependencies
 	$(BIN)/cmake --build build/sanitize --target _C thread_pool_race
 
 # AddressSanitizer must find the C++ library at start-up, or exceptions fail. Python frees little at exit.
-ASAN := detect_leaks=0:allocator_may_return_null=1:malloc_context_size=8
-SANITIZED = $(call use_build,sanitize) PYTHONMALLOC=malloc UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-  LD_PRELOAD=$$($(CXX) -print-file-name=libasan.so):$$($(CXX) -print-file-name=libstdc++.so)
+ASAN := detect_leaks=0:allocator_may_return_null=1
+SANITIZED = $(call use_build,sanitize) PYTHONMALLOC=malloc UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+RUNTIMES = $$($(CXX) -print-file-name=libasan.so):$$($(CXX) -print-file-name=libstdc++.so)
 
 # The tests' usual capture would swallow a report. Without fixed addresses, GCC's ThreadSanitizer fails on newer kernels.
 sanitize: sanitized
 	setarch -R build/sanitize/thread_pool_race
-	$(SANITIZED) ASAN_OPTIONS=$(ASAN) $(BIN)/python -m pytest --capture=sys -m 'not memory' \
-	  --ignore tests/emulator --ignore tests/benchmarks $(or $(TEST_FLAGS),-n auto)
+	$(SANITIZED) ASAN_OPTIONS=$(ASAN):malloc_context_size=8 LD_PRELOAD=$(RUNTIMES) \
+	  $(BIN)/python -m pytest --capture=sys -m 'not memory' --ignore tests/emulator --ignore tests/benchmarks $(or $(TEST_FLAGS),-n auto)
 
+# libFuzzer is loaded first, because AddressSanitizer has empty functions of the same names.
 FUZZ_SECONDS ?= 120
 fuzz: sanitized $(VENV)/.has-fuzz
-	$(SANITIZED) ASAN_OPTIONS=$(ASAN):max_allocation_size_mb=512 \
+	$(CXX) -shared -o build/sanitize/libfuzzer.so -Wl,--whole-archive \
+	  "$$($(BIN)/python -c 'import atheris; print(atheris.path())')/libclang_rt.fuzzer_no_main.a" -Wl,--no-whole-archive
+	$(SANITIZED) ASAN_OPTIONS=$(ASAN):malloc_context_size=0:max_allocation_size_mb=512:verify_asan_link_order=0 \
+	  LD_PRELOAD=$(CURDIR)/build/sanitize/libfuzzer.so:$(RUNTIMES) \
 	  $(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(PARSERS)
 
 # The NEON kernels' tests on an x86 machine. Needs g++-aarch64-linux-gnu, qemu-user and micromamba.

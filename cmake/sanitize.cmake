@@ -14,6 +14,7 @@ set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS
 file(GLOB parsers CONFIGURE_DEPENDS csrc/text/*.cpp)
 set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-pc)
 target_sources(_C PRIVATE tests/fuzz/coverage.cpp)
+target_link_options(_C PRIVATE LINKER:-Bsymbolic-functions) # libFuzzer has a hook of the same name, which only exits
 
 # ThreadSanitizer cannot share a process with AddressSanitizer.
 file(GLOB core CONFIGURE_DEPENDS csrc/core/*.cpp)

@@ -9,9 +9,10 @@ import contextlib
 import ctypes
 import faulthandler
 import hashlib
+import io
+import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -27,7 +28,7 @@ SECONDS_FOR_ONE_INPUT = 10
 # Tracing the layers and optimisers would slow the run and guide it nowhere.
 UNTRACED = ["pydl.nn", "pydl.optim", "pydl._tensor", "pydl.autograd", "pydl.utils"]
 
-with atheris.instrument_imports(include=["pydl"], exclude=UNTRACED), contextlib.redirect_stderr(None):
+with atheris.instrument_imports(include=["pydl"], exclude=UNTRACED), contextlib.redirect_stderr(io.StringIO()):
     import pydl
     from tests.fuzz import documents, targets
 
@@ -83,7 +84,14 @@ def fuzz(name, seconds, scratch):
                 print(f"{path}:", *traceback.format_exception(error, limit=-3, chain=False), sep="\n", flush=True)
         edges.report()
 
-    options = ["-max_len=4096", "-rss_limit_mb=2048", "-timeout=0", "-verbosity=0", f"-artifact_prefix={faults}/"]
+    options = [
+        "-max_len=4096",
+        "-rss_limit_mb=2048",
+        "-verbosity=0",
+        "-detect_leaks=0",
+        "-report_slow_units=600",
+        f"-artifact_prefix={faults}/",
+    ]
     atheris.Setup([sys.argv[0], str(corpus), *options], attempt)
     atheris.Fuzz()
 
@@ -93,18 +101,21 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(targets.TARGETS)}")
     parser.add_argument("--seconds", type=float, default=120, help="of CPU time for each")
     parser.add_argument("--replay", type=Path, metavar="FILE")
-    parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.names) - targets.TARGETS.keys():
         parser.error(f"there is no parser called {min(unknown)}")
     warnings.simplefilter("ignore")
-    if options.scratch:
-        fuzz(*options.names, options.seconds, options.scratch)
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as scratch:
         if options.replay:
             return targets.run(options.replay.resolve().parts[-3], options.replay.read_bytes(), Path(scratch))
-        command = [sys.executable, "-m", "tests.fuzz", f"--seconds={options.seconds}", f"--scratch={scratch}"]
-        failed = [name for name in options.names or targets.TARGETS if subprocess.call([*command, name], cwd=ROOT)]
+        failed = []
+        for name in options.names or targets.TARGETS:
+            child = multiprocessing.get_context("fork").Process(
+                target=fuzz, args=(name, options.seconds, Path(scratch))
+            )
+            child.start()
+            child.join()
+            failed += [name] * bool(child.exitcode)
     sys.exit(f"Faults in: {', '.join(failed)}" if failed else 0)
 
 

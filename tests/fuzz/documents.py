@@ -48,6 +48,15 @@ def _vectors(kind, **options):
     return Sample(kind, options, lambda: (chain(40),), lambda m: m.embeddings.most_similar("w1"))
 
 
+def _pairs():
+    sources = chain(12)
+    return sources, [source.replace("w", "v") for source in sources]
+
+
+def _translator(kind, **options):
+    return Sample(kind, options, _pairs, lambda m: m.predict(TEXT))
+
+
 SAMPLES = {
     "bag": _classifier(ngrams=2, char_ngrams=(2, 3), buckets=50),
     "lstm classifier": _classifier(encoder="lstm", hidden=4, layers=2),
@@ -62,6 +71,12 @@ SAMPLES = {
     "word2vec": _vectors("Word2Vec"),
     "word2vec softmax": _vectors("Word2Vec", loss="softmax"),
     "counts": _vectors("CountEmbeddings"),
+    "translator": _translator("Translator", hidden=4),
+    "phrases": _translator("PhraseTranslator", order=2),
+    "aligner": Sample("WordAligner", {}, _pairs, lambda m: (m.align(*_pairs()), m.translations("w1"))),
+    "captioner": Sample(
+        "Captioner", {"hidden": 4}, lambda: (stripes(6)[0], chain(6)), lambda m: m.predict(stripes(2)[0])
+    ),
 }
 
 

@@ -17,7 +17,9 @@ from pydl import text
 from pydl.models import Embeddings, NGramLM
 from pydl.models.embeddings import evaluation
 from pydl.text.conll import ColumnFile
-from pydl.vision import datasets, idx
+from pydl.text.parallel import read_parallel
+from pydl.text.pharaoh import read_alignments
+from pydl.vision import captions, datasets, idx
 from tests.fuzz import documents
 
 
@@ -239,6 +241,8 @@ _TABLES = texts(
     '\ufefftext\tlabel\thot\tcold\r\n"a\tx\t0\t1\r\n',
     "text,label,hot,cold\na,b,1.0,0\n",
 )
+_LINKS = texts("0-0 1p2\n\n3?1 2-2\n", "1-1 2-3\n\n4-4\n")
+_CAPTIONS = texts('a.jpg#0\tA dog .\na.jpg.1#1\t"Two ""cats"""\nb.PNG, "x, y"\n', "Title\nimage;caption\na.jpg;A dog\n")
 _PROSE = texts(
     'Dr. No didn\'t pay $3.50, "really"... See a@b.org!\r\n\n',
     "\u732b\u304c caf\u00e9 \U0001f44d\U0001f3fd e\u0301 \u0130\n",
@@ -275,6 +279,8 @@ TARGETS = {
         Reader(idx.read_idx, "images.idx", _idx_seeds),
         Reader(idx.read_idx, "images.idx.gz", _idx_seeds),
         Reader(_cifar, "test_batch.bin", lambda path: [bytes(3073)]),
+        Reader(captions.read_captions, "captions.txt", _CAPTIONS),
+        Reader(captions.read_list, "train.txt", texts('a.jpg\n"b c.png"\n')),
     ],
     "conll": [Reader(_conll, "train.conll", _CONLL)],
     "tables": [
@@ -283,6 +289,12 @@ TARGETS = {
         Reader(functools.partial(text.read_labelled, label=["hot", "cold"]), "train.tsv", _TABLES),
         Reader(lambda path: evaluation.read_analogies(path, None), "questions.txt", texts(": a\nb c d e\n")),
         Reader(lambda path: evaluation.read_pairs(path, None, None), "pairs.csv", texts('# c\nx;y;z\n"a";b;1,5\n')),
+    ],
+    "parallel": [
+        Reader(read_parallel, "pairs.txt", texts("a b ||| c\r\n\n ||| d\n", "a b\tc\n")),
+        Reader(read_parallel, "pairs.csv", texts('Source,target\n"a, b",c\n,d\n')),
+        Reader(read_alignments, "links.txt", _LINKS),
+        Reader(functools.partial(read_alignments, lengths=[(2, 3), (0, 0), (4, 4)]), "links.txt", _LINKS),
     ],
     "tokens": [Reader(_tokens, "corpus.txt", _PROSE), Reader(_sentences, "prose.txt", _PROSE)],
 }
