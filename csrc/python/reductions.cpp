@@ -129,7 +129,7 @@ void bind_reductions(py::module_& module) {
       module, "searchsorted",
       [](In sorted, const Operand& values, bool right) { return searchsorted(sorted, values, right); },
       "sorted_sequence"_a, "values"_a, py::kw_only(), "right"_a = false);
-  function(module, "_randperm", randperm, "n"_a, "device"_a, "generator"_a);
+  function(module, "_randperm", randperm, "n"_a, "device"_a, "generator"_a = py::none());
   bind_products(module);
 }
 

@@ -62,7 +62,13 @@ def logspace(
 
 
 def eye(
-    n: int, m: int | None = None, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """An (n, m) matrix with ones on its diagonal."""
     result = _C.zeros((n, n if m is None else m), dtype=dtype, device=device)
@@ -80,7 +86,13 @@ def _like(self: Tensor, dtype: DType, device: Device, requires_grad: bool) -> di
 
 @method
 def new_tensor(
-    self: Tensor, data: Any, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`tensor(data)` with this tensor's dtype and device."""
     return _C.tensor(data, **_like(self, dtype, device, requires_grad))
@@ -95,6 +107,7 @@ def new_full(
     dtype: DType = None,
     device: Device = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`full` with this tensor's dtype and device."""
     return _C.full(size, fill_value, **_like(self, dtype, device, requires_grad))
@@ -108,6 +121,7 @@ def _add_sized_method(factory: Any) -> None:
         dtype: DType = None,
         device: Device = None,
         requires_grad: bool = False,
+        pin_memory: bool = False,
     ) -> Tensor:
         return factory(variadic(sizes) if size is None else size, **_like(self, dtype, device, requires_grad))
 

@@ -63,6 +63,7 @@ def randint(
     dtype: DType = None,
     device: Device = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`randint(high, size)` or `randint(low, high, size)`: uniform integers in [low, high)."""
     if size is None:
@@ -88,7 +89,13 @@ def randint_like(
 
 
 def randperm(
-    n: int, *, generator: Generator = None, dtype: DType = None, device: Device = None, requires_grad: bool = False
+    n: int,
+    *,
+    generator: Generator = None,
+    dtype: DType = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """The integers below `n` in random order."""
     order = _C._randperm(n, "cpu" if device is None else device, generator)

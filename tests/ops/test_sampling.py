@@ -84,6 +84,17 @@ def test_integers_do_not_depend_on_the_device(high, device):
     assert 0 <= ours.min() <= ours.max() < high
 
 
+def test_pin_memory_is_accepted_as_a_hint():
+    x, hint = pydl.eye(1, pin_memory=True), {"pin_memory": True}
+    made = [
+        pydl.randperm(1, **hint),
+        pydl.randint(1, (1,), **hint),
+        x.new_zeros(1, **hint),
+        x.new_full((1,), 0, **hint),
+    ]
+    assert [tensor.tolist() for tensor in (*made, x.new_tensor([0], **hint))] == [[0]] * 5
+
+
 def test_seeds_and_states_repeat_the_stream():
     pydl.manual_seed(5)
     first, state, second = pydl.randn(9), pydl.get_rng_state(), pydl.randn(9)
