@@ -21,6 +21,7 @@ from pydl.models.phrases.search import DEFAULT_WEIGHTS, Search, Settings, train_
 from pydl.models.phrases.table import PhrasePair, Table
 from pydl.models.progress import Progress, describe
 from pydl.models.seeding import Stream, chosen_seed
+from pydl.models.team import together
 from pydl.models.translation.base import evaluate_translations, for_each, read_training, split
 from pydl.text import Block, Parallel, as_tokenizer
 from pydl.text.pharaoh import read_alignments
@@ -132,7 +133,7 @@ class PhraseTranslator(Model):
             raise TypeError(f"language_model must be a trained NGramLM, got {language!r:.80}")
         if alignments is not None and isinstance(valid, Real):
             raise ValueError("with alignments, valid must be pairs of its own and not a fraction")
-        start, seed = time.perf_counter(), chosen_seed(self.seed)
+        start, seed = time.perf_counter(), self._shared_seed()
         pairs, held = read_training(source, target, valid, seed, options.get("columns"), encoding)
         if alignments is not None:
             pairs = Parallel(*(list(with_positions(side, self.tokenizer)) for side in pairs))
@@ -160,6 +161,13 @@ class PhraseTranslator(Model):
                 if should_stop(callbacks, self, record):
                     break
         return self
+
+    def _shared_seed(self) -> int:
+        """Under MPI each rank builds the whole model, and all must build the same."""
+        if self.seed is not None:
+            return chosen_seed(self.seed)
+        with together() as team:
+            return team.first(lambda: chosen_seed(None))
 
     def _encode(self, pairs: Parallel) -> tuple[Text, Text]:
         return Text.encode(pairs.source, self.tokenizer), Text.encode(pairs.target, self.tokenizer)
