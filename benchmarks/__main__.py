@@ -10,7 +10,7 @@ from pathlib import Path
 import pydl
 from benchmarks.measure import Contest, import_seconds
 from benchmarks.process import Worker, WorkerError
-from benchmarks.report import METHOD, Report, number
+from benchmarks.report import Report, number
 from benchmarks.table import choose
 from benchmarks.workloads import Setting, Workload, gemm
 from pydl._files import check_writable
@@ -23,6 +23,15 @@ _GPU_SETTINGS = [
     Setting("cuda", graph=True),
 ]
 
+# What holds pydl, PyTorch's own kernels, oneDNN, MKL and NumPy's OpenBLAS to AVX2.
+_AVX2 = {
+    "PYDL_CPU_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+
 
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
@@ -31,11 +40,14 @@ def _processor() -> str:
 
 
 def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Workload]]:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__, epilog=" ".join(METHOD))
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description=__doc__, epilog="docs/performance.md gives the method."
+    )
     parser.add_argument("filters", nargs="*", help="run the workloads whose family or name contains one of these")
     parser.add_argument("--list", action="store_true", help="list the workloads and stop")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="only this one (default: the CPU, and a GPU if any)")
     parser.add_argument("--threads", type=int, default=pydl.get_num_threads(), help="default: %(default)s")
+    parser.add_argument("--avx2", action="store_true", help="hold every library to AVX2")
     parser.add_argument("--rounds", type=int, help="turns for each library (default: 13, or 5 with a filter)")
     parser.add_argument(
         "--footprint",
@@ -72,10 +84,11 @@ def _measure(contest: Contest, options: argparse.Namespace, workloads: list[Work
     if not plan:
         sys.exit("The chosen workloads run only on a GPU.")
 
-    machine = {"processor": _processor(), "instructions": pydl._C._cpu_isa(), "threads": options.threads}
+    instructions = "avx2" if options.avx2 else pydl._C._cpu_isa()
+    machine = {"processor": _processor(), "instructions": instructions, "threads": options.threads}
     machine |= {name: library["version"] for name, library in contest.libraries.items()}
     machine |= {"rounds": options.rounds, "FMA peak": f"{contest.cpu_flops / 1e9:.0f} GFLOP/s"}
-    report = Report(machine, [] if options.filters else list(METHOD))
+    report = Report(machine)
     if not gpu and options.device is None:
         report.notes.append("pydl finds no GPU on this machine, so only the CPU was measured.")
     if on_gpu and not contest.libraries["torch"]["gpu"]:
@@ -100,19 +113,25 @@ def _measure(contest: Contest, options: argparse.Namespace, workloads: list[Work
     return report
 
 
-def main(argv: list[str] | None = None) -> int:
-    """Gives 1 if a workload failed."""
+def measure(argv: list[str] | None) -> tuple[Report, argparse.Namespace]:
+    """Run what the command line asks for."""
     options, workloads = _parse(argv)
     if options.list:
         print("\n".join(f"{w.family:10} {w.name}{' (GPU only)' * w.gpu_only}" for w in workloads))
-        return 0
+        sys.exit()
     libraries = ["pydl", "torch", *(["numpy"] if any(workload.build is gemm for workload in workloads) else [])]
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(Worker(name, options.threads)) for name in libraries}
+        variables = _AVX2 if options.avx2 else {}
+        workers = {name: stack.enter_context(Worker(name, options.threads, **variables)) for name in libraries}
         try:
-            report = _measure(Contest(workers, options.threads), options, workloads)
+            return _measure(Contest(workers, options.threads, options.avx2), options, workloads), options
         except WorkerError as error:
             sys.exit(str(error))
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Gives 1 if a workload failed."""
+    report, options = measure(argv)
     print(report.text(), flush=True)
     if options.json:
         report.write_json(options.json)

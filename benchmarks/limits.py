@@ -15,9 +15,17 @@ _FREE_SHARE = 0.8
 
 
 class CpuLimits:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, avx2: bool = False) -> None:
         native = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
-        flags = ["-std=c++17", "-O2", native, "-ffp-contract=fast", "-shared", "-fPIC", "-pthread"]
+        flags = [
+            "-std=c++17",
+            "-O2",
+            "-march=haswell" if avx2 else native,
+            "-ffp-contract=fast",
+            "-shared",
+            "-fPIC",
+            "-pthread",
+        ]
         with tempfile.TemporaryDirectory() as folder:
             source, library = str(Path(__file__).with_suffix(".cpp")), str(Path(folder, "limits.so"))
             subprocess.run([*shlex.split(os.environ.get("CXX", "c++")), *flags, source, "-o", library], check=True)

@@ -73,9 +73,9 @@ def import_seconds(library: str, threads: int, rounds: int) -> float:
 
 
 class Contest:
-    def __init__(self, workers: dict[str, Worker], threads: int) -> None:
+    def __init__(self, workers: dict[str, Worker], threads: int, avx2: bool = False) -> None:
         self._workers, self._threads = workers, threads
-        self.cpu = CpuLimits(threads)
+        self.cpu = CpuLimits(threads, avx2)
         self.libraries: dict[str, dict[str, Any]] = {name: worker.call("describe") for name, worker in workers.items()}
         self.cpu_flops = self.cpu.flops()
         self.gpu_limits = cache(self._gpu_limits)

@@ -13,15 +13,6 @@ from benchmarks.measure import NOT_A_PEER, Row
 from benchmarks.workloads import UNITS, Setting
 from pydl._files import atomic_write
 
-METHOD = [
-    "Times are medians of turns taken by separate processes. The ratio is the fastest peer's time over pydl's.",
-    "Layers and cross_entropy are timed forward plus backward; gemm and softmax forward; steps include Adam, but for "
-    "elementwise.",
-    "The floor is the longer of operations (Winograd's for 3x3 convolutions) over the peak and bytes over the "
-    "bandwidth. On the CPU the peak is a loop of fused multiply-adds in registers, and the bandwidth is that of "
-    "reading as many bytes as the workload touches; on a GPU they are the best rates of a large product and copy.",
-]
-
 
 def number(value: float | None) -> str:
     """Three significant digits, or all the whole ones."""
@@ -46,9 +37,9 @@ class Table(NamedTuple):
     def text(self) -> str:
         return "\n".join([self.title, *("  ".join(line).rstrip() for line in self._padded())])
 
-    def markdown(self) -> str:
-        header, *rows = (f"| {' | '.join(line)} |" for line in self._padded())
-        return "\n".join([f"### {self.title}", "", header, "|---|" + "--:|" * (len(self.header) - 1), *rows])
+    def markdown(self, level: int = 3) -> str:
+        header, *rows = (f"| {' | '.join(line)} |" for line in [self.header, *self.rows])
+        return "\n".join([f"{'#' * level} {self.title}", "", header, "|---|" + "--:|" * (len(self.header) - 1), *rows])
 
 
 @dataclass
@@ -115,10 +106,14 @@ class Report:
     def text(self) -> str:
         return "\n\n".join([self._machine_line(), *(table.text() for table in self.tables()), *self._remarks()])
 
+    def markdown(self, level: int = 3) -> str:
+        return "\n\n".join(
+            [self._machine_line(), *(table.markdown(level) for table in self.tables()), *self._remarks()]
+        )
+
     def write_markdown(self, path: Path) -> None:
-        parts = [self._machine_line(), *(table.markdown() for table in self.tables()), *self._remarks()]
         with atomic_write(path) as file:
-            file.write("\n\n".join(parts).encode() + b"\n")
+            file.write(self.markdown().encode() + b"\n")
 
     def write_json(self, path: Path) -> None:
         contents = asdict(self) | {"families": list(self._families())}
@@ -131,28 +126,35 @@ class Report:
             file.write(json.dumps(contents, indent=1).encode() + b"\n")
 
     def write_chart(self, path: Path) -> None:
-        """Each workload's ratio as a bar, with a panel for each setting."""
-        from matplotlib.figure import Figure
+        draw_ratios({str(setting): rows for setting, rows in self._settings().items()}, path)
 
-        panels = self._settings()
-        heights = [len(rows) + 3 for rows in panels.values()]
-        figure = Figure(figsize=(8, 0.25 * sum(heights) + 0.5), layout="constrained")
-        grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
-        for axes, (setting, rows) in zip(grid[:, 0], panels.items(), strict=True):
-            colors = [f"C{list(UNITS).index(row.family)}" for row in rows]
-            bars = axes.barh([row.name for row in rows], [row.ratio or 0 for row in rows], color=colors)
-            axes.bar_label(bars, [f"{row.ratio:.2f}" if row.ratio else "not compared" for row in rows], padding=3)
-            axes.axvline(1, color="black", linewidth=1)
-            axes.margins(x=0.1, y=0.02)
-            axes.invert_yaxis()
-            axes.set(title=f"pydl on {setting}", xlabel="speed relative to the fastest peer")
-        with atomic_write(path) as file:
-            figure.savefig(file, format=path.suffix[1:] or "png", dpi=120)
+
+def draw_ratios(panels: dict[str, list[Row]], path: Path) -> None:
+    """Each workload's ratio as a bar on a logarithmic scale, with the panels side by side."""
+    from matplotlib.figure import Figure
+
+    names = list(dict.fromkeys(row.name for rows in panels.values() for row in rows))
+    figure = Figure(figsize=(3 + 2.6 * len(panels), 0.22 * len(names) + 1), layout="constrained")
+    grid = figure.subplots(1, len(panels), squeeze=False, sharex=True, sharey=True)[0]
+    for axes, (title, rows) in zip(grid, panels.items(), strict=True):
+        ratios = {row.name: row.ratio for row in rows if row.ratio}
+        colors = [f"C{list(UNITS).index(row.family)}" for row in rows if row.ratio]
+        bars = axes.barh(list(map(names.index, ratios)), [ratio - 1 for ratio in ratios.values()], left=1, color=colors)
+        axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios.values()], padding=3, fontsize=8)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.axvline(2, color="gray", linewidth=0.5, zorder=0)
+        axes.set(title=title, xscale="log", xlim=(0.4, 128), ylim=(len(names) - 0.3, -0.7))
+        axes.set_xticks([1, 2, 4, 8, 16, 32, 64], ["1", "2", "4", "8", "16", "32", "64"])
+        axes.minorticks_off()
+    grid[0].set_yticks(range(len(names)), names, fontsize=9)
+    figure.supxlabel("pydl's speed over the fastest peer's", fontsize=10)
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:] or "png", dpi=90)
 
 
 def _times(setting: Setting, rows: list[Row]) -> Table:
     extra = [NOT_A_PEER] if any(NOT_A_PEER in row.rounds for row in rows) else []
-    header = ["workload", "pydl ms", "peer ms", "peer", "ratio", "floor ms", "pydl rate", "peer rate", "unit", "error"]
+    header = ["workload", "pydl ms", "peer ms", "peer", "ratio", "floor ms", "over floor", "pydl rate", "unit", "error"]
     lines = [
         [
             row.name,
@@ -160,7 +162,8 @@ def _times(setting: Setting, rows: list[Row]) -> Table:
             row.peer or "-",
             f"{row.ratio:.2f}" if row.ratio else "FAILED" if row.failure else "-",
             number(row.floor_ms or None),
-            *(number(row.throughput(name)) for name in ("pydl", row.peer)),
+            number(ms / row.floor_ms if (ms := row.ms("pydl")) and row.floor_ms else None),
+            number(row.throughput("pydl")),
             UNITS[row.family],
             f"{row.error:.0e}",
             *(number(row.ms(name)) for name in extra),
