@@ -1,4 +1,4 @@
-"""Time each ready model's fit, predict, save and load, and its commands from start to exit, on a small and a large input.
+"""Time each ready model's fit, predict, save and load, and its commands, on a small and a large input.
 
 The models have their default options, but train for one epoch and without validation. They predict their first 1,000
 examples or fewer. DATA is that of benchmarks.scaling.

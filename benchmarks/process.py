@@ -29,9 +29,11 @@ def python(threads: int, *arguments: str, **variables: str) -> "subprocess.Popen
 class Worker:
     """A library in a process of its own, which is stopped between calls so that its spinning threads take no time."""
 
+    module = "benchmarks.worker"
+
     def __init__(self, library: str, threads: int, **variables: str) -> None:
         self.library = library
-        self._process = python(threads, "-m", "benchmarks.worker", library, str(threads), **variables)
+        self._process = python(threads, "-m", self.module, library, str(threads), **variables)
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of `benchmarks.worker.Library`."""

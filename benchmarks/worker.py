@@ -130,10 +130,11 @@ class Library:
         return (time.perf_counter() - start) / calls
 
 
-def main(name: str, threads: str) -> None:
+def serve(make: Callable[[str, int], object]) -> None:
+    """Answer calls to the methods of `make(library, threads)`, with both from the command line."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not mix with the answers.
-    library = Library(name, int(threads))
+    library = make(sys.argv[1], int(sys.argv[2]))
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
@@ -145,4 +146,4 @@ def main(name: str, threads: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    serve(Library)

@@ -11,7 +11,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 import pydl
-from benchmarks.process import Worker, WorkerError, python
+from benchmarks.process import Worker, WorkerError
 from benchmarks.sweep.draw import SIZES
 from benchmarks.sweep.trial import CASES, Trial, chosen
 
@@ -19,9 +19,7 @@ _GOAL = 0.9
 
 
 class SweepWorker(Worker):
-    def __init__(self, library: str, threads: int) -> None:
-        self.library = library
-        self._process = python(threads, "-m", "benchmarks.sweep.worker", library, str(threads))
+    module = "benchmarks.sweep.worker"
 
 
 @dataclass
