@@ -75,7 +75,7 @@ SAMPLES = {
     "phrases": _translator("PhraseTranslator", order=2),
     "aligner": Sample("WordAligner", {}, _pairs, lambda m: (m.align(*_pairs()), m.translations("w1"))),
     "captioner": Sample(
-        "Captioner", {"hidden": 4}, lambda: (stripes(6)[0], chain(6)), lambda m: m.predict(stripes(2)[0])
+        "Captioner", {"hidden": 4}, lambda: (stripes(6)[0], chain(6)), lambda m: m.predict(stripes(2)[0], max_length=3)
     ),
 }
 
@@ -92,9 +92,9 @@ def document(name):
 
 
 def places(value, path=()):
-    """Every value within a document, with the keys that lead to it. Of a long list, only the first few."""
+    """Every value within a document, with the keys that lead to it. Of a long list, only the first twelve."""
     items = (
-        value.items() if isinstance(value, dict) else enumerate(value[:4]) if isinstance(value, list | tuple) else ()
+        value.items() if isinstance(value, dict) else enumerate(value[:12]) if isinstance(value, list | tuple) else ()
     )
     for key, item in items:
         yield (*path, key), item

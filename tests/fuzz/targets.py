@@ -2,11 +2,12 @@
 
 import functools
 import io
+import json
 import struct
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,9 +79,19 @@ def _header(path):
     _load_bytes(struct.pack("<Q", len(header)) + header + data, path)
 
 
+def _split(file):
+    end = 8 + struct.unpack_from("<Q", file)[0]
+    return file[8:end], file[end:]
+
+
 def _headers(path):
-    files = written(_nested, _foreign)(path)
-    return [file[8 : (end := 8 + struct.unpack_from("<Q", file)[0])] + b"\0" + file[end:] for file in files]
+    return [b"\0".join(_split(file)) for file in written(_nested, _foreign)(path)]
+
+
+@functools.cache
+def _nested_file():
+    _nested(file := io.BytesIO())
+    return file.getvalue()
 
 
 def _torch_seeds(zipped):
@@ -152,17 +163,34 @@ def _changed(value, how, where, number):
     return _VALUES[number % len(_VALUES)]
 
 
-def _model(path):
-    """The file chooses a saved model and up to three changes to it, which a checksum then covers."""
-    data = path.read_bytes() or b"\0"
-    name = list(documents.SAMPLES)[data[0] % len(documents.SAMPLES)]
-    document = documents.document(name)
-    for start in range(1, min(len(data) - 5, 19), 6):
-        place, how, where, number = struct.unpack_from("<HBHB", data, start)
+def _falsified(document, edits):
+    """Each six bytes of `edits` choose a place in the document and a change to it, up to three."""
+    for start in range(0, min(len(edits) - 5, 18), 6):
+        place, how, where, number = struct.unpack_from("<HBHB", edits, start)
         paths = [keys for keys, _ in documents.places(document) if keys[0] != "history" or len(keys) == 1]
         with np.errstate(all="ignore"):
             change = functools.partial(_changed, how=how, where=where, number=number)
             document = documents.replaced(document, paths[place % len(paths)], change)
+    return document
+
+
+def _tree(path):
+    """The file chooses changes to the JSON of a safetensors header, which random bytes would seldom leave valid."""
+    header, data = _split(_nested_file())
+    header = json.loads(header)
+    header["__metadata__"]["pydl"] = json.loads(header["__metadata__"]["pydl"])
+    header = _falsified(header, path.read_bytes())
+    with suppress(TypeError, LookupError):
+        header["__metadata__"] = {"pydl": json.dumps(header["__metadata__"]["pydl"], default=str)}
+    text = json.dumps(header, default=str).encode()
+    _load_bytes(struct.pack("<Q", len(text)) + text + data, path)
+
+
+def _model(path):
+    """The file chooses a saved model and up to three changes to it, which a checksum then covers."""
+    data = path.read_bytes() or b"\0"
+    name = list(documents.SAMPLES)[data[0] % len(documents.SAMPLES)]
+    document = _falsified(documents.document(name), data[1:])
     error = documents.load_and_use(name, document, path.with_suffix(".safetensors"))
     assert error is None or len(data) > 6, error
 
@@ -259,6 +287,7 @@ TARGETS = {
     "tensors": [
         Reader(pydl.load, "data.safetensors", written(_nested, _foreign)),
         Reader(_header, "header.bin", _headers),
+        Reader(_tree, "changes", lambda path: [b""]),
     ],
     "torch": [
         Reader(pydl.load, "zipped.pt", _torch_seeds(True)),
