@@ -3,6 +3,7 @@
 import pydl
 from pydl import Tensor, nn
 from pydl.models.translation.decoder import Decoder, Memory
+from pydl.nn.modules.module import new_parameter
 from pydl.vision.models import named_layers
 
 
@@ -49,7 +50,8 @@ class CaptionNetwork(nn.Module):
         self.encoder = encoder
         self.projection = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, hidden))
         # Convolutions tell what is at a place, but not where that is.
-        self.places = nn.Parameter(0.1 * pydl.randn(rows * columns, hidden))
+        self.places = new_parameter((rows * columns, hidden), None, None)
+        self.places.detach().normal_().mul_(0.1)
         self.decoder = Decoder(words, hidden, hidden, layers=layers, cell=cell, attention=attention)
 
     @property
