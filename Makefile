@@ -103,7 +103,7 @@ stubs: build $(VENV)/.has-lint
 	$(BIN)/python tools/stubs.py
 
 bench: build $(VENV)/.has-test
-	$(BIN)/python -m benchmarks --json build/bench.json --markdown build/bench.md --chart build/bench.png $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks.page $(if $(DATA),--data $(DATA)) $(BENCH_FLAGS)
 
 sdist: stubs
 	$(BIN)/python -m build --no-isolation --sdist
