@@ -95,10 +95,15 @@ class ColumnFile:
             yield sentence
 
     def _take_header(self) -> None:
-        names = [name.lower() for name in self._rows[self.sentences[0][0]]] if self.sentences else []
-        if _WORD_NAMES.intersection(names) and _TAG_NAMES.intersection(names) and not names[0].isdecimal():
-            self.names, self._header = names, self.sentences[0][0]
-            self.sentences = list(filter(None, [self.sentences[0][1:], *self.sentences[1:]]))
+        """Comments above it may happen to have as many words as there are columns."""
+        for line in chain.from_iterable(self.sentences):
+            names = [name.lower() for name in self._rows[line]]
+            if _WORD_NAMES.intersection(names) and _TAG_NAMES.intersection(names) and not names[0].isdecimal():
+                self.names, self._header = names, line
+                below = ([other for other in sentence if other > line] for sentence in self.sentences)
+                self.sentences = list(filter(None, below))
+            if self._header is not None or not names[0].startswith("#"):
+                return
 
     def _repeat_sentence_ids(self) -> None:
         """A table may give a sentence's id, in its first column, only beside the first token."""
@@ -123,9 +128,11 @@ class ColumnFile:
 
     def _find_words(self) -> int:
         """Divides the sentences by their ids, if there are any. Gives the position of the words."""
-        if (ids := self._sentence_ids()) is not None:
-            runs = (groupby(sentence, lambda line: self._rows[line][ids]) for sentence in self.sentences)
-            self.sentences = [list(run) for _, run in chain.from_iterable(runs)]
+        ids = self._sentence_ids()
+        # Where the ids divide sentences that no empty line does, an empty line is only a stray row.
+        if ids is not None and any(len(set(cells)) > 1 for cells in self.cells(ids)):
+            runs = groupby(chain.from_iterable(self.sentences), lambda line: self._rows[line][ids])
+            self.sentences = [list(run) for _, run in runs]
         if self._header is not None:
             return next(position for position, name in enumerate(self.names) if name in _WORD_NAMES)
         first = 0 if ids is None else 1

@@ -55,6 +55,7 @@ def test_no_sentence_is_lost_or_invented(read, ending):
         "7 EU B-ORG\n7 says O\n8 # O\n8 1 O\n",
         "s-9 1 EU B-ORG\ns-9 2 says O\ns-10 1 # O\ns-10 2 1 O\n",
         "sentence_id word tag\nb EU B-ORG\nb says O\na # O\na 1 O\n",
+        "# made on Monday\n# by Ann\nsentence word tag\n1 EU B-ORG\n\n1 says O\n2 # O\n2 1 O\n",
         "word tag Sentence\nEU B-ORG 1\nsays O 1\n# O 2\n1 O 2\n",
         "Sentence #\tWord\tTag\nSentence: 1\tEU\tB-ORG\n\tsays\tO\nSentence: 2\t#\tO\n\t1\tO\n",
     ],
