@@ -69,12 +69,18 @@ fuzz: sanitized $(VENV)/.has-fuzz
 	  LD_PRELOAD=$(CURDIR)/build/sanitize/libfuzzer.so:$(RUNTIMES) \
 	  $(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(PARSERS)
 
+# Cases that the older PyTorch for Arm lacks or gets wrong: BatchNorm(bias=), a batch of bags with include_last_offset,
+# and clamping to NaN.
+OLD_ORACLE := -k 'not (test_batch_norm_layers and bias)' \
+  $(foreach seed,4 6 21 22,--deselect 'tests/nn/test_embedding_bag.py::test_matches_pytorch[cpu-$(seed)]') \
+  --deselect 'tests/ops/test_cases.py::test_agrees_with_pytorch[cpu-a.clamp(min=nan)'
+
 # The NEON kernels' tests on an x86 machine. Needs g++-aarch64-linux-gnu, qemu-user and micromamba.
 test-arm: $(VENV)/.has-build build/arm/python
 	$(CONFIGURE) -B build/arm/build --toolchain cmake/aarch64.cmake -DCMAKE_BUILD_TYPE=Release -DPYDL_CUDA=off \
 	  -DPYDL_WERROR=$(WERROR) -DPython_EXECUTABLE=$(CURDIR)/build/arm/root/bin/python3.11
 	$(BIN)/cmake --build build/arm/build
-	$(call use_build,arm/build) build/arm/python -m pytest -m kernels \
+	$(call use_build,arm/build) build/arm/python -m pytest -m kernels $(OLD_ORACLE) \
 	  $(or $(TEST_FLAGS),$(shell grep -rl --include='*.py' mark.kernels tests))
 
 # Later versions of PyTorch for Arm need CUDA's libraries, which pip would also choose by this machine's type.
