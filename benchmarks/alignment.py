@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import pydl
-from benchmarks.process import python
+from benchmarks.process import output_of
 from benchmarks.report import Table
 from pydl.metrics import alignment_scores
 from pydl.models.alignment.aligner import WordAligner
@@ -40,10 +40,7 @@ def _time_in_python(library: str, folder: Path) -> float:
 
 def _run(threads: int, *arguments: str) -> tuple[float, bytes]:
     """The seconds and the output of Python with these arguments."""
-    start, child = time.perf_counter(), python(threads, *arguments)
-    output = child.communicate()[0]
-    if child.returncode:
-        sys.exit(f"{' '.join(arguments)} failed.")
+    start, output = time.perf_counter(), output_of(threads, *arguments)
     return time.perf_counter() - start, output
 
 

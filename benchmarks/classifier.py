@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import pydl
-from benchmarks.process import python
+from benchmarks.process import output_of
 from benchmarks.report import Table
 from pydl._files import atomic_write, check_writable
 from pydl.text import read_labelled
@@ -76,23 +76,15 @@ def _files(options: argparse.Namespace, data_set: str) -> list[Path]:
     return [options.data.resolve() / data_set / name for name in DATA_SETS[data_set]]
 
 
-def _output(options: argparse.Namespace, *arguments: object) -> bytes:
-    child = python(options.threads, *map(str, arguments))
-    output = child.communicate()[0]
-    if child.returncode:
-        sys.exit(f"This failed: python {' '.join(map(str, arguments))}")
-    return output
-
-
 def _round(options: argparse.Namespace, data_set: str, name: str, scratch: str) -> dict[str, float]:
     shared = ["--sets", data_set, "--models", name, "--device", options.device, "--threads", options.threads]
     run = json.loads(
-        _output(options, "-m", "benchmarks.classifier", options.data.resolve(), *shared, "--child", scratch)
+        output_of(options.threads, "-m", "benchmarks.classifier", options.data.resolve(), *shared, "--child", scratch)
     )
     if name != PEER:
         flags = [f"--{flag}={value}" for flag, value in {**OPTIONS[name], "device": options.device}.items()]
         command = ["-m", "pydl", "classify", "train", _files(options, data_set)[0], "-q", "-o", Path(scratch, "model")]
-        run["command"] = _timed(lambda: _output(options, *command, *flags))[1]
+        run["command"] = _timed(lambda: output_of(options.threads, *command, *flags))[1]
     return run
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pydl
-from benchmarks.process import python
+from benchmarks.process import output_of
 from benchmarks.report import Table
 from pydl._files import atomic_write, check_writable
 from pydl.models import Embeddings, Word2Vec
@@ -54,10 +54,7 @@ def _time(contestant: str, mode: str, corpus: Path, vectors: Path, options: argp
         arguments = ["benchmarks.embeddings", *shared, "--modes", mode, "--libraries", contestant]
         arguments += ["--threads", str(options.threads), "--child", str(vectors)]
     start = time.perf_counter()
-    child = python(options.threads, "-m", *arguments)
-    output = child.communicate()[0]
-    if child.returncode:
-        sys.exit(f"{contestant} failed on {corpus}.")
+    output = output_of(options.threads, "-m", *arguments)
     return time.perf_counter() - start if contestant == "command" else float(output)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import pydl
-from benchmarks.process import python
+from benchmarks.process import output_of
 from benchmarks.report import Table
 from pydl._files import atomic_write, check_writable
 from pydl.models import ImageClassifier
@@ -151,12 +151,8 @@ def main(argv: list[str]) -> None:
     results: dict[str, dict[str, Any]] = {name: {} for name in options.sets}
     for name in options.sets:
         for contestant in options.libraries:
-            child = python(
-                options.threads, "-m", "benchmarks.images", *shared, "--sets", name, "--libraries", contestant
-            )
-            output = child.communicate()[0]
-            if child.returncode:
-                sys.exit(f"{contestant} failed on {name}.")
+            chosen = ["--sets", name, "--libraries", contestant]
+            output = output_of(options.threads, "-m", "benchmarks.images", *shared, *chosen)
             results[name][contestant] = json.loads(output)
             print(f"{name}, {contestant}: {results[name][contestant]}", file=sys.stderr)
     print(_table(results, options).text())

@@ -8,9 +8,9 @@ import argparse
 import csv
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ import numpy as np
 
 import pydl
 from benchmarks import scaling
-from benchmarks.process import python
+from benchmarks.process import output_of, seconds_of
 from benchmarks.report import Table, number
 from benchmarks.scaling import Columns
 
@@ -111,17 +111,8 @@ CASES = {
 }
 
 
-def _seconds(call: Callable[..., object], *arguments: object, **options: object) -> float:
-    start = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - start
-
-
-def _command(*arguments: object) -> None:
-    child = python(pydl.get_num_threads(), "-W", "ignore", "-m", "pydl", *map(str, arguments))
-    child.communicate()
-    if child.returncode:
-        sys.exit(f"pydl {arguments[0]} {arguments[1]} failed.")
+def _command(*arguments: object) -> float:
+    return seconds_of(partial(output_of, pydl.get_num_threads(), "-W", "ignore", "-m", "pydl", *arguments))
 
 
 def _times(name: str, columns: Columns, folder: Path) -> list[float]:
@@ -131,12 +122,12 @@ def _times(name: str, columns: Columns, folder: Path) -> list[float]:
     flags = [*(f"--{option}={value}" for option, value in case.options.items()), *case.flags]
     with warnings.catch_warnings(action="ignore"):
         return [
-            _seconds(model.fit, *inputs.train, verbose=False),
-            _seconds(case.predict(model), *inputs.examples),
-            _seconds(model.save, path),
-            _seconds(kind.load, path),
-            _seconds(_command, case.task, "train", *(inputs.flags or inputs.train), *flags, "-q", "-o", path),
-            _seconds(_command, case.task, case.command, path, *inputs.arguments),
+            seconds_of(partial(model.fit, *inputs.train, verbose=False)),
+            seconds_of(partial(case.predict(model), *inputs.examples)),
+            seconds_of(partial(model.save, path)),
+            seconds_of(partial(kind.load, path)),
+            _command(case.task, "train", *(inputs.flags or inputs.train), *flags, "-q", "-o", path),
+            _command(case.task, case.command, path, *inputs.arguments),
         ]
 
 

@@ -11,19 +11,17 @@ import argparse
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import pydl
-from benchmarks.process import python
+from benchmarks.process import output_of, seconds_of
 from benchmarks.report import Table
 from pydl.models import NGramLM, RecurrentLM
 from pydl.models.language.network import INPUT_SCALE
@@ -44,15 +42,6 @@ def _lines(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").splitlines()
 
 
-def _seconds(call: Callable[[], object], rounds: int = 1) -> float:
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def _recurrent(options: argparse.Namespace, cell: str, kind: Any = RecurrentLM) -> Any:
     given = {name: value for name in _MODEL_OPTIONS if (value := getattr(options, name)) is not None}
     pydl.set_float32_matmul_precision(options.precision)
@@ -61,10 +50,7 @@ def _recurrent(options: argparse.Namespace, cell: str, kind: Any = RecurrentLM) 
 
 def _child(options: argparse.Namespace, library: str, *arguments: str) -> dict[str, float]:
     """Runs this command again, as one library's measurement."""
-    child = python(options.threads, "-m", "benchmarks.language", *options.argv, "--library", library, *arguments)
-    output = child.communicate()[0]
-    if child.returncode:
-        sys.exit(f"{library} failed.")
+    output = output_of(options.threads, "-m", "benchmarks.language", *options.argv, "--library", library, *arguments)
     return json.loads(output)
 
 
@@ -78,7 +64,7 @@ def _quality(options: argparse.Namespace) -> Table:
         print(*lines[-1], sep="  ", file=sys.stderr)
 
     counted = NGramLM()
-    report("5-gram", counted, _seconds(lambda: counted.fit(train)))
+    report("5-gram", counted, seconds_of(lambda: counted.fit(train)))
     for cell in options.cells:
         model, start = _recurrent(options, cell), time.perf_counter()
         model.fit(train, valid, verbose=True)
@@ -167,7 +153,7 @@ def _time_recurrent(options: argparse.Namespace) -> dict[str, float]:
         text = [*text[: options.sentences], " ".join(sorted({word for line in text for word in line.split()}))]
     last = model.fit(text, verbose=False).history[-1]
     sentences = _lines(_split(options, "test"))[:_TIMED_SENTENCES]
-    scoring = _seconds(lambda: [model.score(sentence) for sentence in sentences], rounds=3) / len(sentences)
+    scoring = seconds_of(lambda: [model.score(sentence) for sentence in sentences], rounds=3) / len(sentences)
     return {"loss": last["loss"], "epoch": last["seconds"], "sentence": scoring}
 
 
@@ -212,8 +198,8 @@ def _time_scoring(options: argparse.Namespace) -> dict[str, float]:
     together = (lambda: model.score(sentences)) if options.library == "pydl" else each
     return {
         "perplexity": pydl.metrics.perplexity(together(), words + len(sentences), base=10),
-        "together": words / _seconds(together, rounds=9) / 1e6,
-        "each": words / _seconds(each, rounds=9) / 1e6,
+        "together": words / seconds_of(together, rounds=9) / 1e6,
+        "each": words / seconds_of(each, rounds=9) / 1e6,
     }
 
 

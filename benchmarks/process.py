@@ -3,8 +3,11 @@
 import os
 import pickle
 import signal
+import statistics
 import subprocess
 import sys
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +27,20 @@ def python(threads: int, *arguments: str, **variables: str) -> "subprocess.Popen
     environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) | variables
     pipe = subprocess.PIPE
     return subprocess.Popen([sys.executable, *arguments], stdin=pipe, stdout=pipe, env=environment, cwd=_ROOT)
+
+
+def output_of(threads: int, *arguments: object) -> bytes:
+    """Run `python` to its end. If it fails, so does this process."""
+    child = python(threads, *map(str, arguments))
+    output = child.communicate()[0]
+    if child.returncode:
+        sys.exit(f"This failed: python {' '.join(map(str, arguments))}")
+    return output
+
+
+def seconds_of(call: Callable[[], object], rounds: int = 1) -> float:
+    """The median time of `rounds` calls."""
+    return statistics.median(timeit.repeat(call, "gc.enable()", repeat=rounds, number=1))
 
 
 class Worker:

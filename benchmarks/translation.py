@@ -7,11 +7,10 @@ speed:   an epoch, beam search and the whole command, beside the same network in
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import pydl
-from benchmarks.process import python
+from benchmarks.process import output_of, seconds_of
 from benchmarks.report import Table
 from pydl.models import Translator
 from pydl.models.seeding import Stream, seeded
@@ -58,15 +57,6 @@ def _pairs(options: argparse.Namespace, name: str) -> Any:
     return read_parallel(*_files(options, name))
 
 
-def _seconds(call: Callable[[], object], rounds: int = 1) -> float:
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def _translator(options: argparse.Namespace, kind: Any = Translator, **own: Any) -> Any:
     given = {name: value for name in ("hidden", "epochs") if (value := getattr(options, name, None)) is not None}
     return kind(**own | given, device=options.device)
@@ -80,7 +70,7 @@ def _trained(options: argparse.Namespace, name: str) -> tuple[Any, float]:
         data = (*_files(options, "train"), tuple(_files(options, "val")))
         if name == "phrases":
             model = pydl.models.PhraseTranslator(verbose=True)
-            seconds = _seconds(lambda: model.fit(*data))
+            seconds = seconds_of(lambda: model.fit(*data))
         else:
             model = _translator(options, **_MODELS[name]).fit(*data, checkpoint=checkpoint, verbose=True)
             seconds = sum(record["seconds"] for record in model.history)
@@ -188,19 +178,11 @@ def _time_search(options: argparse.Namespace) -> dict[str, float]:
     some = lines[:_TIMED_SENTENCES]
     model.predict(some[:2])
     return {
-        "one sentence, ms": _seconds(lambda: [model.predict([line]) for line in some], options.rounds)
+        "one sentence, ms": seconds_of(lambda: [model.predict([line]) for line in some], options.rounds)
         / len(some)
         * 1e3,
-        f"{len(lines)} sentences, s": _seconds(lambda: model.predict(lines), options.rounds),
+        f"{len(lines)} sentences, s": seconds_of(lambda: model.predict(lines), options.rounds),
     }
-
-
-def _run(options: argparse.Namespace, *arguments: Any) -> bytes:
-    child = python(options.threads, "-m", *map(str, arguments))
-    output = child.communicate()[0]
-    if child.returncode:
-        sys.exit(f"{arguments[0]} failed.")
-    return output
 
 
 def _check(options: argparse.Namespace, twin_path: Path) -> None:
@@ -234,8 +216,8 @@ def _time_commands(options: argparse.Namespace, library: str, twin_path: Path) -
         text.write_text("".join(f"{line}\n" for line in part), encoding="utf-8")
         command = ["pydl", "translate", "predict", options.model, text, "--device"]
         command = command if library == "pydl" else ["benchmarks.translation_torch", twin_path, text]
-        run = partial(_run, options, *command, options.device)
-        results[f"command on {name}, s"] = _seconds(run, options.rounds)
+        run = partial(output_of, options.threads, "-m", *command, options.device)
+        results[f"command on {name}, s"] = seconds_of(run, options.rounds)
     return results
 
 
@@ -251,7 +233,9 @@ def _speed(options: argparse.Namespace) -> Table:
             ours, theirs = (
                 _time_commands(options, library, twin_path)
                 if part == "command"
-                else json.loads(_run(options, "benchmarks.translation", *options.argv, "--child", library, part))
+                else json.loads(
+                    output_of(options.threads, "-m", "benchmarks.translation", *options.argv, "--child", library, part)
+                )
                 for library in ("pydl", "torch")
             )
             for name in ours:
