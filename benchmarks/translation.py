@@ -28,8 +28,7 @@ from pydl.text import Block, read_parallel
 _MODELS: dict[str, dict[str, Any]] = {
     "none": {"attention": None, "epochs": 6},
     "attention": {},
-    "additive": {"epochs": 5, "seed": 1},
-    "dot": {"attention": "dot", "epochs": 5, "seed": 2},
+    "dot": {"attention": "dot", "seed": 2},
 }
 # Each row's models, and its beam.
 _ROWS: dict[str, tuple[list[str], int | None]] = {
@@ -37,9 +36,8 @@ _ROWS: dict[str, tuple[list[str], int | None]] = {
     "none": (["none"], 12),
     "greedy": (["attention"], 1),
     "attention": (["attention"], 12),
-    "additive": (["additive"], 12),
     "dot": (["dot"], 12),
-    "ensemble": (["additive", "dot"], 12),
+    "ensemble": (["attention", "dot"], 12),
 }
 _BOUNDS = (10, 15, 20)
 _TIMED_SENTENCES = 50

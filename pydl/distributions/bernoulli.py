@@ -1,6 +1,6 @@
 """The distribution of a coin's toss."""
 
-from functools import cached_property
+from pydl._cached import cached_property
 
 import pydl
 from pydl._C import Tensor

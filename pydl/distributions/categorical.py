@@ -1,7 +1,7 @@
 """Distributions over a few classes. Their `probs` or `logits` are (..., classes), and need not be normalised."""
 
 import math
-from functools import cached_property
+from pydl._cached import cached_property
 
 import pydl
 from pydl._C import InvalidValueError, Tensor

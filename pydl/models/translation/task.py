@@ -21,14 +21,14 @@ _LENGTH_NOISE = 0.05
 _VALID_TOKENS, _VALID_SENTENCES = 8192, 256
 
 # A run reads about this many target tokens, within these numbers of epochs.
-_TOKENS = 3_600_000
+_TOKENS = 2_000_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 4, 30
 # A few pairs get more, for the sake of this many steps.
 _FEWEST_STEPS, _MOST_TINY_EPOCHS = 600, 100
 # A small set gets small batches, and so about this many steps in an epoch.
 _STEPS_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 100, 8, 64
 _RATE = 0.064  # over the root of the width
-_DROPOUT_PER_DOUBLING, _MOST_DROPOUT = 0.085, 0.35
+_DROPOUT_PER_DOUBLING, _MOST_DROPOUT = 0.11, 0.4
 # A trained network would forget what it knows under the full rate, and needs less time.
 _FURTHER_DIVISOR = 4
 
