@@ -34,8 +34,8 @@ class CpuLimits:
         self._threads = threads
 
     def flops(self) -> float:
-        """Operations a second."""
-        return max(self._probes.fma_rate(self._threads) for _ in range(5))
+        """Operations a second, at best of many tries: new threads can share one core for a while."""
+        return max(self._probes.fma_rate(self._threads) for _ in range(30))
 
     def is_busy(self) -> bool:
         """Whether threads that only compute get clearly less than a core each."""

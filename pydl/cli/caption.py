@@ -110,8 +110,7 @@ def predict(
     spare_images(output)
     captioner = pydl.models.Captioner.load(model, device=device)
     rows: list[Any] = []
-    for source in map(listed_images, images):
-        names, found = named_images(source) if isinstance(source, Path) else (list(map(str, source)), source)
+    for names, found in named_images(map(listed_images, images)):
         rows += zip(names, captioner.predict(found, beam=beam), strict=True)
     write_table(output, ["image", "caption"], rows)
 

@@ -2,7 +2,8 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,14 +72,26 @@ def spare_images(output: Path) -> None:
         raise ValueError(f"the output {output} would replace an image")
 
 
-def named_images(source: Path) -> tuple[Sequence[Any], Any]:
-    """Ids and images: files go by their paths, and the images of an IDX file by their rows, from 0."""
+def named_images(sources: Iterable[Path | list[Path]]) -> Iterator[tuple[Sequence[Any], Any]]:
+    """Ids and images: files go by their paths, and the images of an IDX file by their rows, from 0.
+
+    Neighbouring sources' files come together, since a model is far quicker on a batch than on one at a time.
+    """
     from pydl.vision.folders import find_images
 
-    if source == STANDARD_STREAM:
-        return ["stdin"], [io.BytesIO(sys.stdin.buffer.read())]
-    images = find_images(source, "test", "val", labelled=False).images
-    return list(map(str, images)) if isinstance(images, list) else range(len(images)), images
+    def read(source: Path | list[Path]) -> Any:
+        if source == STANDARD_STREAM:
+            return io.BytesIO(sys.stdin.buffer.read())
+        return find_images(source, "test", "val", labelled=False).images if isinstance(source, Path) else source
+
+    for are_files, parts in groupby(map(read, sources), lambda part: isinstance(part, list)):
+        if are_files:
+            files = list(chain.from_iterable(parts))
+            yield list(map(str, files)), files
+        else:
+            yield from (
+                (["stdin"], [part]) if isinstance(part, io.BytesIO) else (range(len(part)), part) for part in parts
+            )
 
 
 @app.command()
@@ -97,8 +110,7 @@ def predict(
     classifier = pydl.models.ImageClassifier.load(model, device=device)
     classes = classifier.classes
     rows = []
-    for source in images:
-        names, found = named_images(source)
+    for names, found in named_images(images):
         for name, chances in zip(names, classifier.predict_proba(found), strict=True):
             rows.append([name, classes[chances.argmax()], *(chances if proba else ())])
     write_table(output, ["image", "label", *(classes if proba else ())], rows)

@@ -1,9 +1,8 @@
 """The distribution of a coin's toss."""
 
-from pydl._cached import cached_property
-
 import pydl
 from pydl._C import Tensor
+from pydl._cached import cached_property
 from pydl.distributions.distribution import Distribution, Shape, broadcast_all, clamp_probs
 from pydl.nn.functional import binary_cross_entropy_with_logits
 

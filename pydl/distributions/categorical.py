@@ -1,10 +1,10 @@
 """Distributions over a few classes. Their `probs` or `logits` are (..., classes), and need not be normalised."""
 
 import math
-from pydl._cached import cached_property
 
 import pydl
 from pydl._C import InvalidValueError, Tensor
+from pydl._cached import cached_property
 from pydl.distributions.distribution import Distribution, Shape, clamp_probs
 
 
