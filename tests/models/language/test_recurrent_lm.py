@@ -87,7 +87,7 @@ def test_training_is_truncated_backpropagation_with_the_state_carried_over(devic
         task, steps = trainer.task, trainer.task.steps_per_epoch
         batches.extend(task.batches(rng))
         rates.extend(0.01 * task.schedule((step + 0.5) / steps) for step in range(steps))
-        task.turns = lambda *_: batches
+        task.turns = lambda *_: iter(batches)
         return run_epoch(trainer, epoch, rng)
 
     monkeypatch.setattr(training.Trainer, "_train_epoch", watched)
