@@ -99,7 +99,7 @@ _VECTORS: dict[str, Any] = {"predict": lambda model: model.embeddings.most_simil
 CASES = {
     "ImageClassifier": Case("image", "images", 20_000, _images),
     "Word2Vec": Case("embed", "word2vec", 100_000, _corpus, **_VECTORS),
-    "CountEmbeddings": Case("embed", "counts", 20_000, _corpus, {}, **_VECTORS, flags=("--model=counts",)),
+    "CountEmbeddings": Case("embed", "counts", 20_000, _corpus, {}, **_VECTORS, flags=("--mode=counts",)),
     "TextClassifier": Case("classify", "bag", 9_000, _labelled),
     "NGramLM": Case("ngram", "n-grams", 40_000, _texts, {}, lambda model: model.score),
     "RecurrentLM": Case("lm", "recurrent-lm", 2_000, _texts, predict=lambda model: model.score),
