@@ -12,10 +12,11 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pydl
-from benchmarks.process import output_of
+from benchmarks.process import output_of, seconds_of
 from benchmarks.report import Table
 from pydl.metrics import alignment_scores
 from pydl.models.alignment.aligner import WordAligner
@@ -38,12 +39,6 @@ def _time_in_python(library: str, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def _run(threads: int, *arguments: str) -> tuple[float, bytes]:
-    """The seconds and the output of Python with these arguments."""
-    start, output = time.perf_counter(), output_of(threads, *arguments)
-    return time.perf_counter() - start, output
-
-
 def _times(library: str, folder: Path, threads: int, rounds: int) -> list[float]:
     """The median seconds in Python and of the command."""
     source, target, forward, reverse = (str(folder / name) for name in _FILES)
@@ -54,7 +49,9 @@ def _times(library: str, folder: Path, threads: int, rounds: int) -> list[float]
         )
         command = [script, "-s", source, "-t", target, "-f", forward, "-r", reverse, "--overwrite"]
     inside = ["-m", "benchmarks.alignment", str(folder), "--library", library]
-    runs = [(float(_run(threads, *inside)[1]), _run(threads, *command)[0]) for _ in range(rounds)]
+    runs = [
+        (float(output_of(threads, *inside)), seconds_of(partial(output_of, threads, *command))) for _ in range(rounds)
+    ]
     return [statistics.median(times) for times in zip(*runs, strict=True)]
 
 
