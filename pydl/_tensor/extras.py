@@ -7,14 +7,14 @@ from typing import Any
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
-from pydl._tensor._common import Device, DType, Generator, Ints, Operand, ints, method, variadic, with_in_place
+from pydl._tensor._common import Device, DType, Ints, Operand, ints, method, variadic, with_in_place
 from pydl._tensor.creation import as_tensor
 from pydl._tensor.shapes import atleast_2d, vstack
 
 __all__ = [
-    "addbmm", "arccosh", "arcsinh", "arctanh", "asarray", "block_diag", "combinations", "conj", "diagflat", "ger",
+    "arccosh", "arcsinh", "arctanh", "asarray", "block_diag", "combinations", "conj", "diagflat", "ger",
     "hamming_window", "hann_window", "is_complex", "ldexp", "logaddexp2", "msort", "positive", "real", "row_stack",
-    "rsub", "select_scatter", "slice_scatter", "trapezoid", "trapz", "typename", "unravel_index", "vdot",
+    "rsub", "trapezoid", "trapz", "typename", "unravel_index", "vdot",
 ]  # fmt: skip
 
 arccosh, arcsinh, arctanh, row_stack = _C.acosh, _C.asinh, _C.atanh, vstack
@@ -67,12 +67,6 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
 
 
 @with_in_place
-def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    """beta * input + alpha * the sum of a batch of matrix products."""
-    return input.addmm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta=beta, alpha=alpha)
-
-
-@with_in_place
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other."""
     return input * 2.0**other
@@ -111,24 +105,6 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     """The choices of `r` elements of a vector, one in each row."""
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
     return input[_C.tensor(list(choose(range(len(input)), r)), dtype=_C.int64, device=input.device).view(-1, r)]
-
-
-@method
-def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
-    """A copy with `select(dim, index)` replaced."""
-    result = input.clone()
-    result.select(dim, index).copy_(src)
-    return result
-
-
-@method
-def slice_scatter(
-    input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
-) -> Tensor:
-    """A copy with a slice of axis `dim` replaced."""
-    result = input.clone()
-    result.transpose(0, dim)[start:end:step] = src.transpose(0, dim)
-    return result
 
 
 def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
@@ -177,18 +153,3 @@ def sum_to_size(self: Tensor, *sizes: Ints) -> Tensor:
         raise InvalidValueError(f"sum_to_size: {shape} does not broadcast to {tuple(self.shape)}")
     dims = [dim for dim, size in enumerate((1,) * (self.ndim - len(shape)) + shape) if size == 1]
     return (self.sum(dims) if dims else self).reshape(shape)
-
-
-@method
-def cauchy_(self: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator = None) -> Tensor:
-    """Fills with numbers from the Cauchy distribution."""
-    return self.uniform_(-math.pi / 2, math.pi / 2, generator=generator).tan_().mul_(sigma).add_(median)
-
-
-@method
-def geometric_(self: Tensor, p: float, *, generator: Generator = None) -> Tensor:
-    """Fills with the numbers of trials up to the first success."""
-    if not 0 < p < 1:
-        raise InvalidValueError(f"geometric_: p must lie between 0 and 1, got {p}")
-    waits = _C.empty(self.shape, device=self.device).exponential_(-math.log1p(-p), generator=generator)
-    return self.copy_(waits.ceil_())

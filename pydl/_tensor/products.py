@@ -8,7 +8,9 @@ from pydl import _C
 from pydl._C import InvalidValueError, Tensor
 from pydl._tensor._common import axes, axis, check_ndim, method, with_in_place
 
-__all__ = ["addmm", "addmv", "addr", "baddbmm", "cross", "dot", "inner", "kron", "mv", "outer", "tensordot", "trace"]
+__all__ = [
+    "addbmm", "addmm", "addmv", "addr", "baddbmm", "cross", "dot", "inner", "kron", "mv", "outer", "tensordot", "trace",
+]  # fmt: skip
 
 
 @method
@@ -129,3 +131,9 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
         )
     a, b = input.unbind(dim), other.unbind(dim)
     return _C.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], dim)
+
+
+@with_in_place
+def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * the sum of a batch of matrix products."""
+    return input.addmm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta=beta, alpha=alpha)

@@ -184,3 +184,18 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, g
     # Each category arrives after an exponential wait whose rate is its weight; the first to arrive are drawn.
     waits = exponential_(_C.empty_like(weights), generator=generator)
     return (weights.log() - waits.log_()).topk(num_samples).indices
+
+
+@method
+def cauchy_(self: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator = None) -> Tensor:
+    """Fills with numbers from the Cauchy distribution."""
+    return self.uniform_(-math.pi / 2, math.pi / 2, generator=generator).tan_().mul_(sigma).add_(median)
+
+
+@method
+def geometric_(self: Tensor, p: float, *, generator: Generator = None) -> Tensor:
+    """Fills with the numbers of trials up to the first success."""
+    if not 0 < p < 1:
+        raise InvalidValueError(f"geometric_: p must lie between 0 and 1, got {p}")
+    waits = _C.empty(self.shape, device=self.device).exponential_(-math.log1p(-p), generator=generator)
+    return self.copy_(waits.ceil_())

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
-from pydl._tensor._common import along, axis, check_ndim, with_in_place
+from pydl._tensor._common import along, axis, check_ndim, method, with_in_place
 
-__all__ = ["index_reduce", "scatter_reduce"]
+__all__ = ["index_reduce", "scatter_reduce", "select_scatter", "slice_scatter"]
 
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 
@@ -61,3 +61,21 @@ def index_reduce(
     check_ndim("index_reduce", "index", index, 1)
     spread = along(index, axis("index_reduce", dim, input.ndim), input.ndim).expand(source.shape)
     return scatter_reduce(input, dim, spread, source, reduce, include_self=include_self)
+
+
+@method
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy with `select(dim, index)` replaced."""
+    result = input.clone()
+    result.select(dim, index).copy_(src)
+    return result
+
+
+@method
+def slice_scatter(
+    input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    """A copy with a slice of axis `dim` replaced."""
+    result = input.clone()
+    result.transpose(0, dim)[start:end:step] = src.transpose(0, dim)
+    return result

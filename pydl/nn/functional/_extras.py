@@ -1,24 +1,17 @@
-"""Rarely used functions, and older names."""
+"""Rarely used activations and losses."""
 
 import math
-from collections.abc import Sequence
 
 import pydl
 from pydl._C import InvalidValueError, Tensor
-from pydl._C.nn import avg_pool2d, elu, leaky_relu
-from pydl.nn import _checks
-from pydl.nn._checks import Ints
+from pydl._C.nn import elu, leaky_relu
 from pydl.nn.functional import _activation
-from pydl.nn.functional._interpolate import interpolate
-from pydl.nn.functional._pooling import avg_pool1d
 from pydl.nn.functional._reduction import check_target, reduced
 
 __all__ = [
-    "celu_", "channel_shuffle", "elu_", "gaussian_nll_loss", "hardtanh_", "leaky_relu_", "lp_pool1d", "lp_pool2d",
-    "pdist", "rrelu", "selu_", "threshold_", "upsample", "upsample_bilinear", "upsample_nearest",
+    "celu_", "elu_", "gaussian_nll_loss", "hardtanh_", "leaky_relu_",
+    "rrelu", "selu_", "threshold_",
 ]  # fmt: skip
-
-Factors = float | Sequence[float] | None
 
 
 def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
@@ -55,40 +48,6 @@ def rrelu(
     return input.mul_(slopes) if inplace else input * slopes
 
 
-def channel_shuffle(input: Tensor, groups: int) -> Tensor:
-    """Deals the channels of (N, C, ...) out from `groups` groups in turn."""
-    if _checks.channel_axis("channel_shuffle", input, 3) % _checks.integer("channel_shuffle", "groups", groups, 1):
-        raise InvalidValueError(f"channel_shuffle: {input.size(1)} channels do not divide into {groups} groups")
-    return input.unflatten(1, (groups, input.size(1) // groups)).transpose(1, 2).reshape(input.shape)
-
-
-def _root(means: Tensor, count: int, norm_type: float) -> Tensor:
-    # Masking keeps the root's infinite slope at 0 out of the gradient.
-    return (means * count).masked_fill(means == 0, 0).pow(1 / norm_type)
-
-
-def lp_pool1d(
-    input: Tensor, norm_type: float, kernel_size: int, stride: Ints | None = None, ceil_mode: bool = False
-) -> Tensor:
-    """The `norm_type`-th root of the sum of powers in each window of (N, C, L)."""
-    return _root(avg_pool1d(input.pow(norm_type), kernel_size, stride, 0, ceil_mode), kernel_size, norm_type)
-
-
-def lp_pool2d(
-    input: Tensor, norm_type: float, kernel_size: Ints, stride: Ints | None = None, ceil_mode: bool = False
-) -> Tensor:
-    """The `norm_type`-th root of the sum of powers in each window of (N, C, H, W)."""
-    count = math.prod(_checks.per_axis("lp_pool2d", "kernel_size", kernel_size, 2, 1))
-    return _root(avg_pool2d(input.pow(norm_type), kernel_size, stride, 0, ceil_mode), count, norm_type)
-
-
-def pdist(input: Tensor, p: float = 2) -> Tensor:
-    """The distance of each row of (N, D) from each later one."""
-    _checks.axis_count("pdist", input, 2)
-    first, second = pydl.triu_indices(len(input), len(input), 1, device=input.device)
-    return (input[first] - input[second]).norm(p, 1)
-
-
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:
@@ -104,22 +63,3 @@ def gaussian_nll_loss(
     variance = variance + (eps - variance.detach()).clamp(min=0)  # the floor leaves the gradient alone
     losses = (variance.log() + (input - target).square() / variance + (math.log(2 * math.pi) if full else 0)) / 2
     return reduced("gaussian_nll_loss", losses, None, None, reduction)
-
-
-def upsample(
-    input: Tensor,
-    size: Ints | None = None,
-    scale_factor: Factors = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-) -> Tensor:
-    """The old name of `interpolate`."""
-    return interpolate(input, size, scale_factor, mode, align_corners)
-
-
-def upsample_nearest(input: Tensor, size: Ints | None = None, scale_factor: Factors = None) -> Tensor:
-    return interpolate(input, size, scale_factor)
-
-
-def upsample_bilinear(input: Tensor, size: Ints | None = None, scale_factor: Factors = None) -> Tensor:
-    return interpolate(input, size, scale_factor, "bilinear", True)

@@ -10,7 +10,9 @@ from pydl.nn import _checks
 from pydl.nn._checks import Ints
 from pydl.nn.functional._pooling import adaptive_avg_pool1d
 
-__all__ = ["interpolate"]
+__all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
+
+Factors = float | Sequence[float] | None
 
 # The numbers of axes that the input of each mode may have.
 _BLENDING = {"linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
@@ -85,3 +87,22 @@ def _blend(input: Tensor, axis: int, size: int, step: float, align_corners: bool
     far = [-0.75 * (d - 1) * (d - 2) * (d - 2) for d in (1 + t, 2 - t)]
     first, *rest = (_take(input, axis, left + tap) * w for tap, w in enumerate([far[0], *near, far[1]], -1))
     return sum(rest, first)
+
+
+def upsample(
+    input: Tensor,
+    size: Ints | None = None,
+    scale_factor: Factors = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The old name of `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(input: Tensor, size: Ints | None = None, scale_factor: Factors = None) -> Tensor:
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(input: Tensor, size: Ints | None = None, scale_factor: Factors = None) -> Tensor:
+    return interpolate(input, size, scale_factor, "bilinear", True)

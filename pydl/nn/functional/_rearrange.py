@@ -8,7 +8,7 @@ from pydl.nn import _checks
 from pydl.nn._checks import Ints
 from pydl.nn.functional._padding import pad
 
-__all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
+__all__ = ["channel_shuffle", "fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
 
 def _windows(op: str, input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Tensor:
@@ -72,3 +72,10 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
         raise InvalidValueError(f"pixel_unshuffle: input must be (..., C, H * {r}, W * {r}), not {tuple(input.shape)}")
     c, h, w = input.shape[-3], input.shape[-2] // r, input.shape[-1] // r
     return _regroup(input, (c, h, r, w, r), (0, 2, 4, 1, 3), (c * r * r, h, w))
+
+
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Deals the channels of (N, C, ...) out from `groups` groups in turn."""
+    if _checks.channel_axis("channel_shuffle", input, 3) % _checks.integer("channel_shuffle", "groups", groups, 1):
+        raise InvalidValueError(f"channel_shuffle: {input.size(1)} channels do not divide into {groups} groups")
+    return input.unflatten(1, (groups, input.size(1) // groups)).transpose(1, 2).reshape(input.shape)

@@ -7,7 +7,7 @@ from pydl._C.nn import linear
 from pydl.nn import _checks
 from pydl.nn._checks import Ints
 
-__all__ = ["bilinear", "cosine_similarity", "normalize", "pairwise_distance"]
+__all__ = ["bilinear", "cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Ints = 1, eps: float = 1e-12) -> Tensor:
@@ -38,3 +38,10 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     halfway = linear(input2, weight.flatten(0, 1)).reshape(*input2.shape[:-1], *weight.shape[:2])
     output = (halfway * input1.unsqueeze(-2)).sum(-1)
     return output if bias is None else output + _checks.per_channel("bilinear", "bias", bias, output, output.ndim - 1)
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The distance of each row of (N, D) from each later one."""
+    _checks.axis_count("pdist", input, 2)
+    first, second = pydl.triu_indices(len(input), len(input), 1, device=input.device)
+    return (input[first] - input[second]).norm(p, 1)
