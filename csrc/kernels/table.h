@@ -10,6 +10,13 @@
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/index.h"
+#include "kernels/lists/conv.h"
+#include "kernels/lists/copy.h"
+#include "kernels/lists/index.h"
+#include "kernels/lists/layers.h"
+#include "kernels/lists/make.h"
+#include "kernels/lists/order.h"
+#include "kernels/lists/point.h"
 #include "kernels/norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/order.h"
@@ -47,12 +54,16 @@ using RealKernels =
                 CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
                 AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
                 LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward,
-                Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords, TrainBags>;
+                Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords,
+                TrainBags PYDL_POINT_REAL PYDL_MAKE_REAL PYDL_COPY_REAL PYDL_INDEX_REAL PYDL_ORDER_REAL PYDL_LAYERS_REAL
+                    PYDL_CONV_REAL>;
 
 // Kernels that are told their types.
 using GenericKernels =
     KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort, SearchSorted,
-                IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers, RunningExtreme, Shuffle>;
+                IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers, RunningExtreme,
+                Shuffle PYDL_POINT_GENERIC PYDL_MAKE_GENERIC PYDL_COPY_GENERIC PYDL_INDEX_GENERIC PYDL_ORDER_GENERIC
+                    PYDL_LAYERS_GENERIC PYDL_CONV_GENERIC>;
 
 struct DeviceKernels {
   const GenericKernels* generic;

@@ -1,0 +1,5 @@
+// More contracts for table.h: include their headers, and put a comma before each name.
+#pragma once
+
+#define PYDL_ORDER_REAL
+#define PYDL_ORDER_GENERIC
