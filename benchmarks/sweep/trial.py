@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ CASES = {case.name: case for part in (elementwise, reductions, movement, layers,
 # Of the 2-norm. It tells a wrong result from a right one; the tests hold the kernels to much less.
 TOLERANCE = 2e-3
 _SAMPLE = 20_000
+_BATCHES = 16
 
 
 @dataclass(frozen=True)
@@ -105,16 +107,18 @@ class Runner:
         )
 
     def turn(self, seconds: float, cpu_time: bool) -> float:
-        """Seconds a call, over about `seconds`."""
+        """Seconds a call, over about `seconds`: the median of several batches, since any one may be interrupted."""
         clock, call = time.thread_time if cpu_time else time.perf_counter, self._call
-        # Batches double until one is long enough. The first call refills the caches after the other library's turn.
-        call()
-        calls = 1
-        while True:
+
+        def batch(calls: int) -> float:
             start = clock()
             for _ in range(calls):
                 call()
-            elapsed = clock() - start
-            if elapsed >= seconds / 3:
-                return elapsed / calls
+            return clock() - start
+
+        call()  # refills the caches after the other library's turn
+        calls = 1
+        while (elapsed := batch(calls)) < seconds / _BATCHES:
             calls *= 2
+        more = max(2, int(seconds / 2 / elapsed)) if calls > 1 or elapsed < seconds else 0
+        return median([elapsed, *(batch(calls) for _ in range(more))]) / calls
