@@ -16,14 +16,24 @@ PYDL_INLINE void transpose_square(const real* from, int64_t from_pitch, real* to
     if (i < columns) square[i].store(to, rows);
 }
 
+typedef real Bits __attribute__((may_alias));
+
 // For a few channels, which the compiler interleaves with far fewer shuffles than a square takes.
 template <int kRows>
 void interleave(const Tile& tile) {
-  typedef real Bits __attribute__((may_alias));
   const Bits* __restrict from = static_cast<const Bits*>(tile.from);
   Bits* __restrict to = static_cast<Bits*>(tile.to);
   for (int64_t column = 0, columns = tile.columns, pitch = tile.from_pitch; column < columns; ++column)
     for (int row = 0; row < kRows; ++row) to[column * kRows + row] = from[row * pitch + column];
+}
+
+template <int kColumns>
+void deinterleave(const Tile& tile) {
+  const Bits* __restrict from = static_cast<const Bits*>(tile.from);
+  Bits* __restrict to = static_cast<Bits*>(tile.to);
+  const int64_t rows = tile.rows, pitch = tile.to_pitch;
+  for (int64_t row = 0; row < rows; ++row)
+    for (int column = 0; column < kColumns; ++column) to[column * pitch + row] = from[row * kColumns + column];
 }
 
 }  // namespace
@@ -33,6 +43,8 @@ void transpose_tile(const Tile& tile) {
   if (rows == to_pitch && rows == 2) return interleave<2>(tile);
   if (rows == to_pitch && rows == 3) return interleave<3>(tile);
   if (rows == to_pitch && rows == 4) return interleave<4>(tile);
+  if (columns == from_pitch && columns == 3) return deinterleave<3>(tile);
+  if (columns == from_pitch && columns == 4) return deinterleave<4>(tile);
   // Whole cache lines are used up at once, since pitches that are powers of two evict them early.
   for (int64_t left = 0; left < columns; left += kLine)
     for (int64_t row = 0; row < rows; row += kLanes)

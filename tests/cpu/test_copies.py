@@ -1,0 +1,61 @@
+"""The copy kernel against NumPy, on random views that reach each of its loops."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+import pydl
+
+pytestmark = [pytest.mark.usefixtures("threads"), pytest.mark.kernels]
+
+DTYPES = ["uint8", "float32", "int64"]
+
+
+def random_shape(chance, rank):
+    while True:
+        shape = [chance.randint(1, chance.choice([3, 3, 5, 9, 20, 70, 1500, 9000])) for _ in range(rank)]
+        if math.prod(shape) < 50_000:
+            return shape
+
+
+def random_view(chance, shape, dtype):
+    """An array, and a function that takes a view of `shape` from it or from its tensor."""
+    order = chance.sample(range(len(shape)), len(shape)) if chance.random() < 0.4 else list(range(len(shape)))
+    cuts = [chance.choice([(0, 1)] * 6 + [(1, 1), (2, 1), (0, 2), (1, 3)]) for _ in shape]
+    sizes = [start + (size - 1) * step + 1 for size, (start, step) in zip(shape, cuts, strict=True)]
+    array = np.random.default_rng(chance.getrandbits(32)).integers(0, 256, [sizes[d] for d in order]).astype(dtype)
+    back, slices = np.argsort(order).tolist(), tuple(slice(start, None, step) for start, step in cuts)
+    return array, lambda x: (x.transpose(back) if isinstance(x, np.ndarray) else x.permute(back))[slices]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_copies_fills_and_flips(dtype):
+    chance = random.Random(dtype)
+    for _ in range(300):
+        shape = random_shape(chance, chance.randint(1, 5))
+        target, place = random_view(chance, shape, dtype)
+        source, pick = random_view(chance, [1 if chance.random() < 0.15 else size for size in shape], dtype)
+        ours = pydl.tensor(target)
+        if chance.random() < 0.15:
+            place(target)[...] = value = chance.choice([0, 7])
+            place(ours).fill_(value)
+        else:
+            place(target)[...] = pick(source)
+            place(ours).copy_(pick(pydl.tensor(source)))
+        assert np.array_equal(ours.numpy(), target)
+        axes = [d for d in range(len(shape)) if chance.random() < 0.5]
+        assert np.array_equal(place(ours).flip(axes).numpy(), np.flip(place(target), axes))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_joins(dtype):
+    chance = random.Random(dtype)
+    for _ in range(60):
+        shape = random_shape(chance, chance.randint(1, 4))
+        parts = [random_view(chance, shape, dtype) for _ in range(chance.randint(1, 7))]
+        ours, theirs = [pick(pydl.tensor(part)) for part, pick in parts], [pick(part) for part, pick in parts]
+        axis = chance.randint(0, len(shape))
+        assert np.array_equal(pydl.stack(ours, axis).numpy(), np.stack(theirs, axis))
+        assert np.array_equal(pydl.cat(ours, axis - 1).numpy(), np.concatenate(theirs, axis - 1))
