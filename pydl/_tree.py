@@ -132,11 +132,20 @@ class Splitter:
 
 
 class Joiner:
-    """`join` undoes `Splitter.split`. `place(tensor, saved_device)` puts each tensor on its device."""
+    """`join` undoes `Splitter.split`. `place(tensor, saved_device)` puts each tensor on its device.
 
-    def __init__(self, arrays: dict[str, np.ndarray], place: Callable[[Tensor, str], Tensor]) -> None:
+    `owners` are the tensors in whose memory some of the `arrays` already lie.
+    """
+
+    def __init__(
+        self,
+        arrays: dict[str, np.ndarray],
+        place: Callable[[Tensor, str], Tensor],
+        owners: dict[str, Tensor] | None = None,
+    ) -> None:
         self._arrays = arrays
         self._place = place
+        self._owners = owners or {}
         self._data: dict[str, Tensor] = {}
         self._tensors: dict[tuple[str, bool, bool], Tensor] = {}
 
@@ -179,9 +188,14 @@ class Joiner:
                 return pydl.device(body)
         raise KeyError(tag)
 
+    def take(self, name: str) -> Tensor:
+        """An array as a tensor. It is then forgotten, so that its memory can be freed."""
+        array = self._arrays.pop(name)
+        return self._owners.pop(name) if name in self._owners else to_tensor(array)
+
     def _tensor(self, name: str, device: str, requires_grad: bool, parameter: bool) -> Tensor:
         if name not in self._data:
-            self._data[name] = self._place(to_tensor(self._arrays.pop(name)), device)
+            self._data[name] = self._place(self.take(name), device)
         key = (name, requires_grad, parameter)
         if key not in self._tensors:
             data = self._data[name].detach()

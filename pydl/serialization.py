@@ -1,6 +1,7 @@
 """`save` and `load`: nested tensors and plain values as safetensors or in PyTorch's format. See docs/files.md."""
 
 import io
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,9 +12,10 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
+from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor, device
 from pydl._files import StrPath, atomic_write, open_binary
-from pydl._tree import ARRAY_TYPES, Joiner, Splitter, UnreadableError, from_bfloat16, to_tensor
+from pydl._tree import ARRAY_TYPES, Joiner, Splitter, UnreadableError, from_bfloat16
 
 __all__ = ["FORMAT_VERSION", "add_safe_globals", "load", "safe_globals", "save"]
 
@@ -23,8 +25,12 @@ MapLocation: TypeAlias = str | device | Mapping[str, str] | Callable[[Tensor, st
 
 _METADATA_KEY = "pydl"
 _MAX_HEADER = 100_000_000  # The limit of safetensors readers.
+_MAX_AXES, _MAX_TENSOR_AXES = 64, 12  # of an array, and of a tensor
 _BLOCK = 1 << 24
+_CACHED_BLOCK = 1 << 18  # What is read is copied once more, while it is still in the cache.
 _TORCH_SUFFIXES = (".pt", ".pth", ".pth.tar")
+# Entries of these types are read straight into tensors. Bools are not, as their bytes may be other than 0 and 1.
+_TENSOR_TYPES = {"U8": _C.uint8, "I32": _C.int32, "I64": _C.int64, "F32": _C.float32, "F64": _C.float64}
 
 _LOOKALIKES = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the file itself. Run `git lfs pull`",
@@ -109,7 +115,7 @@ def _load(file: IO[bytes], map_location: MapLocation) -> Any:
         raise UnreadableError("it is empty")
     header_size = int.from_bytes(start[:8], "little")
     if len(start) < 9 or (start[8:] == b"{" and header_size <= _MAX_HEADER):
-        return _deserialize(*_read(file, data, header_size), place)
+        return _deserialize(_Entries(file, data, header_size), place)
 
     from pydl import _torch_files
 
@@ -133,11 +139,11 @@ def _check_file(f: object, function: str, method: str) -> None:
         raise InvalidTypeError(f"{function}: f must be a path or an open binary file, not {type(f).__name__}")
 
 
-def _blocks(arrays: Iterable[np.ndarray]) -> Iterator[memoryview]:
+def _blocks(arrays: Iterable[np.ndarray], size: int = _BLOCK) -> Iterator[memoryview]:
     """Their bytes, in pieces between which Ctrl-C is heard."""
     for array in arrays:
         flat = array.reshape(-1).view(np.uint8)
-        yield from (flat[start : start + _BLOCK].data for start in range(0, len(flat), _BLOCK))
+        yield from (flat[start : start + size].data for start in range(0, len(flat), size))
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> int:
@@ -145,11 +151,11 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 
     total = 0
     for block in _blocks(arrays[name] for name in sorted(arrays)):
-        total = zlib.crc32(block, total)
+        total = zlib.crc32(_C._shorten_for_crc(block, total), total)
     return total
 
 
-def _serialize(obj: Any, for_torch: bool) -> Iterable[bytes]:
+def _serialize(obj: Any, for_torch: bool) -> Iterable[bytes | memoryview]:
     try:
         if for_torch:
             from pydl import _torch_files
@@ -160,7 +166,7 @@ def _serialize(obj: Any, for_torch: bool) -> Iterable[bytes]:
         raise InvalidValueError("save: the value contains itself or is nested too deeply") from None
 
 
-def _to_safetensors(obj: Any) -> Iterable[bytes]:
+def _to_safetensors(obj: Any) -> Iterable[bytes | memoryview]:
     """The file in blocks. The library would build all of it in memory, in one call that Ctrl-C cannot end."""
     import json
 
@@ -182,7 +188,7 @@ def _to_safetensors(obj: Any) -> Iterable[bytes]:
         raise InvalidValueError(
             f"save: plain values may take {_MAX_HEADER // 10**6} MB in all; turn long lists into arrays"
         )
-    return chain([len(header).to_bytes(8, "little") + header], map(bytes, _blocks(arrays.values())))
+    return chain([len(header).to_bytes(8, "little") + header], _blocks(arrays.values()))
 
 
 def _read_more(file: IO[bytes], data: io.BytesIO, size: int) -> None:
@@ -191,45 +197,86 @@ def _read_more(file: IO[bytes], data: io.BytesIO, size: int) -> None:
         data.write(block)
 
 
-def _read(file: IO[bytes], data: io.BytesIO, header_size: int) -> tuple[dict[str, str], dict[str, np.ndarray]]:
-    """The metadata and arrays of the safetensors file that `data` starts. No byte beyond it is read."""
-    import json
+class _Entries:
+    """The contents of the safetensors file that `data` starts. No byte beyond it is read.
 
-    import safetensors
+    `tensors` holds those of the `arrays` that lie in a tensor's memory. The library would make two more copies of them.
+    """
 
-    def read_to(size: int) -> None:
-        _read_more(file, data, size)
-        if data.tell() < size:
-            raise UnreadableError(f"it is cut short: it has {data.tell()} bytes and needs at least {size}")
+    def __init__(self, file: IO[bytes], data: io.BytesIO, header_size: int) -> None:
+        import json
 
-    read_to(9)
-    read_to(8 + header_size)
-    try:
-        header = json.loads(data.getvalue()[8:])
-        metadata = header.pop("__metadata__", None) or {}
-        read_to(8 + header_size + max((entry["data_offsets"][1] for entry in header.values()), default=0))
-        entries = dict(safetensors.deserialize(data.getvalue()))
-        return metadata, {name: _to_array(name, **entries[name]) for name in header}
-    except (ValueError, TypeError, LookupError, RecursionError, safetensors.SafetensorError) as error:
-        raise UnreadableError(f"its header is damaged ({error})") from error
+        self.tensors: dict[str, Tensor] = {}
+        self._file, self._size = file, 8 + max(header_size, 1)
+        _read_more(file, data, self._size)
+        self._position = data.tell()
+        if self._position < self._size:
+            raise self._cut_short()
+        try:
+            header = json.loads(data.getvalue()[8 : 8 + header_size].decode())
+            self.metadata: dict[str, str] = {**(header.pop("__metadata__", None) or {})}
+            order = sorted(header, key=lambda name: header[name]["data_offsets"])
+            end = 0
+            for name in order:
+                end = _end_of(name, header[name], end)
+            self._size += end
+            arrays = {name: self._read(name, header[name]["dtype"], header[name]["shape"]) for name in order}
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+            raise UnreadableError(f"its header is damaged ({error})") from error
+        except MemoryError:  # The declared sizes may be false.
+            while self._position < self._size:
+                self._next(min(self._size - self._position, _BLOCK))
+            raise
+        self.arrays = {name: arrays[name] for name in header}
+
+    def _cut_short(self) -> UnreadableError:
+        return UnreadableError(f"it is cut short: it has {self._position} bytes and needs at least {self._size}")
+
+    def _next(self, most: int) -> bytes:
+        if not (block := self._file.read(most)):
+            raise self._cut_short()
+        self._position += len(block)
+        return block
+
+    def _read(self, name: str, dtype: str, shape: list[int]) -> np.ndarray:
+        if dtype in _TENSOR_TYPES and len(shape) <= _MAX_TENSOR_AXES:
+            tensor = self.tensors[name] = _C.empty(shape, dtype=_TENSOR_TYPES[dtype])
+            array = tensor.numpy()
+        else:
+            array = np.empty(shape, _stored_type(name, dtype))
+        for block in _blocks([array], _CACHED_BLOCK):
+            filled = 0
+            while filled < len(block):
+                piece = self._next(len(block) - filled)
+                block[filled : filled + len(piece)] = piece
+                filled += len(piece)
+        return from_bfloat16(array.reshape(-1)).reshape(shape) if dtype == "BF16" else array
 
 
-def _to_array(name: str, dtype: str, shape: list[int], data: bytearray) -> np.ndarray:
-    if dtype == "BF16":
-        return from_bfloat16(np.frombuffer(data, "<u2")).reshape(shape)
-    if dtype not in ARRAY_TYPES:
+def _stored_type(name: str, dtype: str) -> np.dtype:
+    if dtype != "BF16" and dtype not in ARRAY_TYPES:
         raise UnreadableError(f"{name!r} has the type {dtype}, which pydl cannot convert")
-    return np.frombuffer(data, ARRAY_TYPES[dtype]).reshape(shape)
+    return np.dtype(ARRAY_TYPES.get(dtype, "uint16"))
 
 
-def _deserialize(
-    metadata: dict[str, str], arrays: dict[str, np.ndarray], place: Callable[[Tensor, str], Tensor]
-) -> Any:
+def _end_of(name: str, entry: dict[str, Any], start: int) -> int:
+    """Where the data of a header's entry ends. It must begin at `start`, and be as long as its shape needs."""
+    shape = entry["shape"]
+    if type(shape) is not list or len(shape) > _MAX_AXES or not all(type(n) is int and n >= 0 for n in shape):
+        raise ValueError(f"the shape of {name!r} is not a list of sizes")
+    end = start + math.prod(shape) * _stored_type(name, entry["dtype"]).itemsize
+    if entry["data_offsets"] != [start, end]:
+        raise ValueError(f"{name!r} should lie at bytes {start} to {end} of the data")
+    return end
+
+
+def _deserialize(entries: _Entries, place: Callable[[Tensor, str], Tensor]) -> Any:
     import json
 
+    metadata, joiner = entries.metadata, Joiner(entries.arrays, place, entries.tensors)
     if _METADATA_KEY not in metadata:
         try:
-            return {name: place(to_tensor(arrays.pop(name)), "cpu") for name in list(arrays)}
+            return {name: place(joiner.take(name), "cpu") for name in list(entries.arrays)}
         except InvalidTypeError as error:
             raise UnreadableError(error) from error
     try:
@@ -238,9 +285,9 @@ def _deserialize(
             raise UnreadableError(
                 f"it has format version {contents['version']}, and this pydl reads up to {FORMAT_VERSION}. Upgrade pydl"
             )
-        if contents["crc32"] != _checksum(arrays):
+        if contents["crc32"] != _checksum(entries.arrays):
             raise UnreadableError("it is damaged: its tensors do not match their checksum")
-        return Joiner(arrays, place).join(contents["value"])
+        return joiner.join(contents["value"])
     except (ValueError, TypeError, LookupError, OverflowError, RuntimeError) as error:
         raise UnreadableError(f"its header is damaged ({error!r})") from error
 

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pickle
+import zlib
 from collections import OrderedDict
 from pathlib import Path
 
@@ -199,6 +200,50 @@ def test_a_file_cut_or_changed_at_any_byte(tmp_path):
         path.write_bytes(data[:size] + bytes([data[size] ^ 0x80]) + data[size + 1 :])
         with pytest.raises(ValueError, match=r"model\.bin: .*(damaged|cut short|not a safetensors)"):
             pydl.load(path)
+
+
+@pytest.mark.parametrize("size", [0, 4799, 4800, 4801, 4816, 10_592, 10_608, 100_003])
+def test_the_checksum_is_crc32(size):
+    parts = [np.random.default_rng(seed).bytes(size) for seed in range(3)]
+    data = saved(parts)
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    assert json.loads(header["__metadata__"]["pydl"])["crc32"] == zlib.crc32(b"".join(parts))
+
+
+def test_a_stream_that_gives_a_few_bytes_at_a_time():
+    class Trickle:
+        def __init__(self, data):
+            self.file = io.BytesIO(data)
+
+        def read(self, size):
+            return self.file.read(min(size, 1001))
+
+    value = [pydl.randn(70_000), pydl.arange(5), pydl.tensor(True)]
+    assert_close(pydl.load(Trickle(saved(value))), value, rtol=0, atol=0)
+    assert round_trip(np.ones([1] * 20)).shape == (1,) * 20
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"data_offsets": [0, 4]},
+        {"data_offsets": [8, 12]},
+        {"data_offsets": [4, 12]},
+        {"data_offsets": None},
+        {"shape": [-1, -1]},
+        {"shape": [1.0]},
+        {"shape": 1},
+        {"shape": [1] * 65},
+        {"shape": [0, 2**70], "data_offsets": [4, 4]},
+        {"dtype": []},
+    ],
+    ids=str,
+)
+def test_entries_must_tile_the_data(change):
+    first = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
+    header = json.dumps({"a": first, "b": first | {"data_offsets": [4, 8]} | change}).encode()
+    with pytest.raises(ValueError, match="header is damaged"):
+        pydl.load(io.BytesIO(len(header).to_bytes(8, "little") + header + bytes(12)))
 
 
 class Trap:
