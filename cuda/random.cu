@@ -2,6 +2,7 @@
 // neighbouring counters and makes four packs of results. The last block to have read the generator's state moves it on.
 #include "cuda/arrival.cuh"
 #include "cuda/threads.cuh"
+#include "cuda/typed.cuh"
 #include "kernels/random.h"
 
 namespace pydl::cuda {
@@ -18,31 +19,44 @@ struct TicketBody {
   }
 };
 
+// The two common distributions have a kernel to themselves, which the others' code would only lengthen.
+template <bool kCommon>
 struct RandomBody {
   Distribution distribution;
   float a, b;
 
   // Turns the numbers in [0, 1) of one counter into its results.
   __device__ void operator()(float (&units)[4], const float (&)[4]) const {
-    if (distribution == Distribution::Uniform)
-      formula::draw<Distribution::Uniform>(units, a, b);
-    else
+    if constexpr (kCommon) {
+      if (distribution == Distribution::Uniform) return formula::draw<Distribution::Uniform>(units, a, b);
       formula::draw<Distribution::Normal>(units, a, b);
+    } else {
+      switch (distribution) {
+        case Distribution::LogNormal: return formula::draw<Distribution::LogNormal>(units, a, b);
+        case Distribution::Exponential: return formula::draw<Distribution::Exponential>(units, a, b);
+        case Distribution::Geometric: return formula::draw<Distribution::Geometric>(units, a, b);
+        case Distribution::Cauchy: return formula::draw<Distribution::Cauchy>(units, a, b);
+        default: return formula::draw<Distribution::Bernoulli>(units, a, b);
+      }
+    }
   }
 };
 
 struct IntegersBody {
   RandomIntegers r;
+  const RandomState* ticket;
 
-  __device__ void operator()(int64_t i) const { r.out[i] = formula::random_integer(*r.ticket, i, r.low, r.range); }
+  __device__ void operator()(int64_t i) const {
+    store_as(r.dtype, r.out, i, formula::random_integer(*ticket, i, r.low, r.range));
+  }
 };
 
 struct DropoutBody {
-  float p, scale;
+  float p, scale, kept_shift, dropped_shift;
 
   __device__ void operator()(float (&units)[4], const float (&x)[4]) const {
 #pragma unroll
-    for (int w = 0; w < 4; ++w) units[w] = formula::dropout(x[w], units[w], p, scale);
+    for (int w = 0; w < 4; ++w) units[w] = formula::dropout(x[w], units[w], p, scale, kept_shift, dropped_shift);
   }
 };
 
@@ -117,18 +131,25 @@ void Backend::run(const Context& context, const RandomTicket& r) {
 
 template <>
 void Backend::run(const Context& context, const Random& r) {
-  draw(context, r.source, nullptr, r.out, r.count,
-       RandomBody{r.distribution, static_cast<float>(r.a), static_cast<float>(r.b)});
+  const auto a = static_cast<float>(r.a), b = static_cast<float>(r.b);
+  if (r.distribution <= Distribution::Normal)
+    draw(context, r.source, nullptr, r.out, r.count, RandomBody<true>{r.distribution, a, b});
+  else
+    draw(context, r.source, nullptr, r.out, r.count, RandomBody<false>{r.distribution, a, b});
 }
 
 template <>
 void Backend::run(const Context& context, const RandomIntegers& r) {
-  launch_each(context, r.count, IntegersBody{r});
+  const Scratch ticket(context, sizeof(RandomState));
+  run(context, RandomTicket{r.state, ticket.as<RandomState>(), static_cast<uint64_t>(round_up(r.count, kRandomLanes))});
+  launch_each(context, r.count, IntegersBody{r, ticket.as<RandomState>()});
 }
 
 template <>
 void Backend::run(const Context& context, const Dropout& d) {
-  draw(context, d.source, d.x, d.y, d.count, DropoutBody{static_cast<float>(d.p), static_cast<float>(1 / (1 - d.p))});
+  draw(context, d.source, d.x, d.y, d.count,
+       DropoutBody{static_cast<float>(d.p), static_cast<float>(d.scale), static_cast<float>(d.kept_shift),
+                   static_cast<float>(d.dropped_shift)});
 }
 
 }  // namespace pydl::cuda

@@ -46,4 +46,4 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """Cross products along an axis of size 3."""
-    return _tensor.cross(input, other, dim)
+    return input.cross(other, dim)

@@ -32,8 +32,8 @@ void update(const OptimizerSlot& slot, const Factors& shared, int64_t begin, int
 template <>
 void Backend::run(const Context& context, const OptimizerStep& step) {
   using enum OptimizerKind;
-  constexpr decltype(&update<Sgd>) kUpdates[] = {update<Sgd>, update<Adagrad>, update<Adadelta>, update<RmsProp>,
-                                                 update<Adam>};
+  decltype(&update<Sgd>) update_slot = nullptr;
+  formula::with_constant(step.kind, [&](auto kind) { update_slot = update<decltype(kind)::value>; });
   // The work is cut at multiples of kLine, so that threads never share a cache line.
   const FlushDenormals flush;
   const Scratch scratch(context, step.slot_count * sizeof(Factors));
@@ -49,7 +49,7 @@ void Backend::run(const Context& context, const OptimizerStep& step) {
   parallel_ranges(total, kLine, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = 0, start = 0; start < end; start += round_up(step.slots[i++].count, kLine)) {
       const int64_t first = greater(begin - start, 0), last = lesser(end - start, step.slots[i].count);
-      if (first < last) kUpdates[static_cast<int>(step.kind)](step.slots[i], factors[i], first, last);
+      if (first < last) update_slot(step.slots[i], factors[i], first, last);
     }
   });
 }

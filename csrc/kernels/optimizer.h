@@ -5,9 +5,9 @@
 
 namespace pydl {
 
-enum class OptimizerKind { Sgd, Adagrad, Adadelta, RmsProp, Adam, Count };
+enum class OptimizerKind { Sgd, Adagrad, Adadelta, RmsProp, Adam, Adamax, Nadam, Asgd, Rprop, Count };
 
-inline constexpr int kOptimizerStates = 3;
+inline constexpr int kOptimizerStates = 3, kOptimizerTerms = 4;
 
 // One parameter. Its arrays have `count` > 0 elements in the same order. A state that is not in use is null.
 //   kind      state[0]         state[1]          state[2]
@@ -16,6 +16,10 @@ inline constexpr int kOptimizerStates = 3;
 //   Adadelta  square_avg       acc_delta
 //   RmsProp   square_avg       momentum_buffer   grad_avg
 //   Adam      exp_avg          exp_avg_sq        max_exp_avg_sq
+//   Adamax    exp_avg          exp_inf
+//   Nadam     exp_avg          exp_avg_sq
+//   Asgd      ax
+//   Rprop     prev             step_size
 struct OptimizerSlot {
   void* parameter;
   const void* gradient;
@@ -32,6 +36,10 @@ struct OptimizerOptions {
   double dampening = 0, lr_decay = 0;
   bool nesterov = false, maximize = false;
   bool decoupled = false;  // AdamW's weight decay
+  // Nadam  the shares of the gradient and of its mean in the step, and the factor of the root. RAdam is a case of it.
+  // Asgd   the factor of the parameter, and its share in the mean
+  // Rprop  the factors by which a step shrinks and grows, and its least and greatest size
+  double terms[kOptimizerTerms] = {};
 };
 
 // Updates every slot, in as few passes or launches as the device allows.
@@ -48,7 +56,7 @@ namespace formula {
 // What one step needs for one parameter, worked out once in double.
 template <class T>
 struct StepFactors {
-  T rate, sign, weight_decay, shrink, eps, momentum, gain, decay, complement, correction;
+  T rate, sign, weight_decay, shrink, eps, momentum, gain, decay, complement, correction, terms[kOptimizerTerms];
   bool nesterov, decays, has[kOptimizerStates];
 };
 
@@ -66,11 +74,9 @@ PYDL_INLINE StepFactors<T> step_factors(OptimizerKind kind, const OptimizerOptio
                                         double lr, double step) {
   double rate = lr, gain = slot.fresh ? 1 : 1 - options.dampening, correction = 1;
   if (kind == OptimizerKind::Adagrad) rate /= 1 + (step - 1) * options.lr_decay;
-  if (kind == OptimizerKind::Adam) {
-    rate /= 1 - whole_power(options.momentum, step);
-    gain = 1 - options.momentum;
-    correction = 1 / sqrt(1 - whole_power(options.decay, step));
-  }
+  if (kind == OptimizerKind::Adam || kind == OptimizerKind::Adamax) rate /= 1 - whole_power(options.momentum, step);
+  if (kind == OptimizerKind::Adam) correction = 1 / sqrt(1 - whole_power(options.decay, step));
+  if (kind >= OptimizerKind::Adam) gain = 1 - options.momentum;
   return {T(rate),
           T(options.maximize ? -1 : 1),
           T(options.weight_decay),
@@ -81,6 +87,7 @@ PYDL_INLINE StepFactors<T> step_factors(OptimizerKind kind, const OptimizerOptio
           T(options.decay),
           T(1 - options.decay),
           T(correction),
+          {T(options.terms[0]), T(options.terms[1]), T(options.terms[2]), T(options.terms[3])},
           options.nesterov,
           options.weight_decay != 0 && !options.decoupled,
           {slot.state[0] != nullptr, slot.state[1] != nullptr, slot.state[2] != nullptr}};
@@ -112,11 +119,30 @@ PYDL_INLINE T optimizer_update(const StepFactors<T>& f, T parameter, T gradient,
     }
     direction = g / (sqrt(spread) + f.eps);
     if (f.has[1]) direction = state[1] = f.momentum * state[1] + direction;
-  } else {
+  } else if constexpr (kind == OptimizerKind::Adam) {
     state[0] = state[0] + f.gain * (g - state[0]);
     T square = state[1] = f.decay * state[1] + f.complement * g * g;
     if (f.has[2]) square = state[2] = select(state[2] > square, state[2], square);
     direction = state[0] / (sqrt(square) * f.correction + f.eps);
+  } else if constexpr (kind == OptimizerKind::Adamax) {
+    state[0] = state[0] + f.gain * (g - state[0]);
+    const T faded = f.decay * state[1], size = abs(g) + f.eps;
+    state[1] = select(faded > size, faded, size);
+    direction = state[0] / state[1];
+  } else if constexpr (kind == OptimizerKind::Nadam) {
+    state[0] = state[0] + f.gain * (g - state[0]);
+    state[1] = f.decay * state[1] + f.complement * g * g;
+    direction = (f.terms[0] * g + f.terms[1] * state[0]) / (sqrt(state[1]) * f.terms[2] + f.eps);
+  } else if constexpr (kind == OptimizerKind::Asgd) {
+    const T moved = f.terms[0] * parameter - f.rate * g;
+    state[0] = select(f.terms[1] >= T(1), moved, state[0] + f.terms[1] * (moved - state[0]));
+    return moved;
+  } else {
+    const T agreement = g * state[0], zero(0);
+    const T size = state[1] * select(agreement < zero, f.terms[0], select(agreement > zero, f.terms[1], T(1)));
+    state[1] = select(size > f.terms[3], f.terms[3], select(size < f.terms[2], f.terms[2], size));
+    state[0] = select(agreement < zero, zero, g);
+    return parameter - select(state[0] > zero, state[1], select(state[0] < zero, -state[1], zero));
   }
   return f.shrink * parameter - f.rate * direction;
 }

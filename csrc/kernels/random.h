@@ -5,6 +5,7 @@
 // 64 * b + 16 * w + l of the call, so that a vector of counters fills whole vectors of results.
 #pragma once
 
+#include "core/dtype.h"
 #include "kernels/scalar_math.h"
 
 namespace pydl {
@@ -38,7 +39,17 @@ struct RandomSource {
   }
 };
 
-enum class Distribution { Uniform, Normal, Count };
+// Their parameters are a and b.
+enum class Distribution {
+  Uniform,      // in [a, b)
+  Normal,       // with mean a and deviation b
+  LogNormal,    // the exponential of that
+  Exponential,  // with mean a; never 0, whose logarithm Gumbel noise would take
+  Geometric,    // that, rounded up
+  Cauchy,       // with median a and half width b
+  Bernoulli,    // 1 with probability a, else 0
+  Count
+};
 
 // out [count] = formula::draw<distribution>, one word an element.
 struct Random {
@@ -49,22 +60,27 @@ struct Random {
   int64_t count;
 };
 
-// out [count] = formula::random_integer. Element i uses counter i, words 0 and 1.
+// out [count] = formula::random_integer, as `dtype`. Element i uses counter i, words 0 and 1, and the state moves on by
+// whole blocks of counters. The float32 kernel serves every dtype.
 struct RandomIntegers {
-  const RandomState* ticket;
+  RandomState* state;
   int64_t low;
   uint64_t range;
-  int64_t* out;
+  DType dtype;
+  void* out;
   int64_t count;
 };
 
-// y [count] = formula::dropout, one word an element; 0 < p < 1. With the same ticket it is its own gradient.
+// y [count] = formula::dropout, one word an element; 0 < p < 1. With the same ticket and no shifts it is its own
+// gradient.
 struct Dropout {
   RandomSource source;
   double p;
   const void* x;
   void* y;
   int64_t count;
+  double scale;
+  double kept_shift = -0.0, dropped_shift = -0.0;  // adding -0 changes nothing, not even a sign
 };
 
 namespace formula {
@@ -94,29 +110,45 @@ PYDL_INLINE void philox(Bits (&words)[4], uint64_t seed) {
 inline constexpr int kUnitShift = 8;
 inline constexpr double kUnitScale = 1.0 / (1 << 24);
 
-// Turns the four numbers in [0, 1) of one counter into uniform ones in [a, b), or normal ones with mean a and
-// deviation b (Box-Muller).
+// Turns the four numbers in [0, 1) of one counter into its results.
 template <Distribution distribution, class T>
 PYDL_INLINE void draw(T (&units)[4], T a, T b) {
+  const T half_step = T(kUnitScale / 2);
   if constexpr (distribution == Distribution::Uniform) {
     for (T& unit : units) {
       const T value = a + unit * (b - a);
       unit = select(value >= b, a, value);  // rounding can reach b
     }
-  } else {
-    for (int i = 0; i < 4; i += 2) {
+  } else if constexpr (distribution == Distribution::Normal) {
+    for (int i = 0; i < 4; i += 2) {  // Box and Muller's method
       const T radius = b * sqrt(T(-2) * log(T(1) - units[i]));
       const T angle = T(6.283185307179586) * units[i + 1];
       units[i] = a + radius * cos(angle);
       units[i + 1] = a + radius * sin(angle);
     }
+  } else if constexpr (distribution == Distribution::LogNormal) {
+    draw<Distribution::Normal>(units, a, b);
+    for (T& unit : units) unit = exp(unit);
+  } else if constexpr (distribution == Distribution::Exponential) {
+    for (T& unit : units) unit = a * select(unit < half_step, half_step, -log(T(1) - unit));
+  } else if constexpr (distribution == Distribution::Geometric) {
+    draw<Distribution::Exponential>(units, a, b);
+    for (T& unit : units) unit = ceil(unit);
+  } else if constexpr (distribution == Distribution::Cauchy) {
+    for (T& unit : units) unit = a + b * tan(T(3.141592653589793) * (unit - T(0.5) + half_step));
+  } else {
+    for (T& unit : units) unit = select(unit < a, T(1), T(0));
   }
 }
 
-// `scale` is 1 / (1 - p). A dropped NaN stays NaN, as in PyTorch.
+// Plain dropout's `scale` is 1 / (1 - p). A dropped NaN stays NaN, as in PyTorch.
 template <class T>
 PYDL_INLINE T dropout(T x, T unit, T p, T scale) {
   return x * select(unit < p, T(0), scale);
+}
+template <class T>
+PYDL_INLINE T dropout(T x, T unit, T p, T scale, T kept_shift, T dropped_shift) {
+  return dropout(x, unit, p, scale) + select(unit < p, dropped_shift, kept_shift);
 }
 
 // In [low, low + range), range > 0; the bias is below range / 2^64.

@@ -61,7 +61,7 @@ using RealKernels =
 // Kernels that are told their types.
 using GenericKernels =
     KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort, SearchSorted,
-                IndexOffsets, Take, Put, Nonzero, RandomTicket, RandomIntegers, RunningExtreme,
+                IndexOffsets, Take, Put, Nonzero, RandomTicket, RunningExtreme,
                 Shuffle PYDL_POINT_GENERIC PYDL_MAKE_GENERIC PYDL_COPY_GENERIC PYDL_INDEX_GENERIC PYDL_ORDER_GENERIC
                     PYDL_LAYERS_GENERIC PYDL_CONV_GENERIC>;
 

@@ -11,7 +11,7 @@ namespace {
 constexpr const char* kOp = "optimizer step";
 
 void check_lists(OptimizerKind kind, const OptimizerTensors& tensors) {
-  static constexpr int kRequiredStates[] = {0, 1, 2, 1, 2};
+  static constexpr int kRequiredStates[] = {0, 1, 2, 1, 2, 2, 2, 1, 2};
   const size_t count = tensors.parameters.size();
   bool valid = tensors.gradients.size() == count && (tensors.fresh.empty() || tensors.fresh.size() == count) &&
                tensors.steps.size() == (kind == OptimizerKind::Sgd ? 0 : count);
@@ -84,8 +84,8 @@ void optimizer_step(OptimizerKind kind, OptimizerOptions options, const Tensor& 
     if (i == 0 || parameters[i].dtype() != parameters[i - 1].dtype() ||
         !(parameters[i].device() == parameters[i - 1].device()))
       batches.emplace_back();
-    const bool by_rows = is_sparse(tensors.gradients[i]) && steps_by_rows(kind, options) &&
-                         parameters[i].is_contiguous() &&
+    const bool by_rows = kind <= OptimizerKind::Adam && is_sparse(tensors.gradients[i]) &&
+                         steps_by_rows(kind, options) && parameters[i].is_contiguous() &&
                          (tensors.states[0].empty() || tensors.states[0][i].is_contiguous());
     batches.back().add(tensors, i, by_rows);
     if (by_rows) sparse.push_back(i);

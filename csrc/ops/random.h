@@ -35,9 +35,15 @@ Generator& default_generator(Device device);
 void manual_seed(uint64_t seed);
 
 // A null generator means the device's default one.
+// The parameters are those of PyTorch's method: Exponential takes a rate, and Geometric a probability.
 Tensor draw_(const Tensor& self, Distribution distribution, double a, double b, Generator* generator);
 // Whole numbers in [low, high); without `high`, up to the largest that the dtype holds exactly.
 Tensor random_integers_(const Tensor& self, int64_t low, std::optional<int64_t> high, Generator* generator);
+
 Tensor dropout(const Tensor& x, double p, bool training);
+// Drops each of the blocks that the first `axes` axes number as a whole.
+Tensor drop_channels(const Tensor& x, int axes, double p, bool in_place);
+// Sets elements to the lower limit of SELU, and restores mean 0 and variance 1.
+Tensor alpha_dropout(const Tensor& x, double p);
 
 }  // namespace pydl

@@ -40,6 +40,20 @@ bool is_sequence(py::handle object) {
 
 bool is_plain_number(py::handle object) { return PyFloat_CheckExact(object.ptr()) || PyLong_Check(object.ptr()); }
 
+// A tensor over the memory of an array of `dtype`, unless its strides are negative or it is not aligned.
+Tensor over_memory(const py::array& array, DType dtype) {
+  const int64_t size = item_size(dtype);
+  Dims sizes, strides;
+  bool regular = reinterpret_cast<uintptr_t>(array.data()) % size == 0;
+  for (py::ssize_t d = 0; d < array.ndim(); ++d) {
+    const bool matters = array.shape(d) > 1 && array.size() > 0;
+    regular &= !matters || (array.strides(d) >= 0 && array.strides(d) % size == 0);
+    sizes.push_back(array.shape(d));
+    strides.push_back(std::abs(array.strides(d)) / size);
+  }
+  return regular ? Tensor::borrow(const_cast<void*>(array.data()), sizes, strides, dtype, {}, [array] {}) : Tensor();
+}
+
 // Reads nested sequences, checking that they are regular, into runs of numbers and whole blocks.
 class NestedData {
  public:
@@ -129,24 +143,15 @@ Tensor borrow_array(py::handle object) {
   PYDL_CHECK(Type, is_array(object), "from_numpy: expected a NumPy array, got ", type_name(object));
   const auto array = py::reinterpret_borrow<py::array>(object);
   const DType dtype = widened_dtype(array.dtype());
-  const int64_t size = item_size(dtype);
   PYDL_CHECK(Type, array.dtype().equal(array_dtype(dtype)), "from_numpy: a tensor cannot share memory of type ",
              std::string(py::str(array.dtype())), "; pydl.tensor(array) converts it");
   PYDL_CHECK(
       Value, !has_loose_bools(array),
       "from_numpy: a tensor cannot share bools stored as bytes other than 0 and 1; pydl.tensor(array) converts them");
-  Dims sizes, strides;
-  bool regular = reinterpret_cast<uintptr_t>(array.data()) % size == 0;
-  for (py::ssize_t d = 0; d < array.ndim(); ++d) {
-    const bool matters = array.shape(d) > 1 && array.size() > 0;
-    regular &= !matters || (array.strides(d) >= 0 && array.strides(d) % size == 0);
-    sizes.push_back(array.shape(d));
-    strides.push_back(std::abs(array.strides(d)) / size);
-  }
+  Tensor tensor = over_memory(array, dtype);
   PYDL_CHECK(
-      Value, regular,
+      Value, tensor,
       "from_numpy: a tensor cannot share an array with negative or unaligned strides; pydl.tensor(array) copies it");
-  Tensor tensor = Tensor::borrow(const_cast<void*>(array.data()), sizes, strides, dtype, {}, [array] {});
   tensor.storage().read_only = !array.writeable();
   return tensor;
 }
@@ -161,13 +166,17 @@ py::object share_as_array(const Tensor& tensor) {
 }
 
 Tensor copy_array(py::handle object, std::optional<DType> dtype) {
-  const py::array array = numpy().attr("asarray")(object);
+  static const py::handle as_array = py::object(numpy().attr("asarray")).release();
+  const py::array array = as_array(object);
   const DType own = widened_dtype(array.dtype());
   if (array.dtype().kind() == 'u' && array.itemsize() == 8 && array.size() && !is_floating(dtype.value_or(own)))
     PYDL_CHECK(Value, array.attr("max")() <= py::int_(INT64_MAX), "tensor: a uint64 value does not fit in int64");
   Dims sizes;
   for (py::ssize_t d = 0; d < array.ndim(); ++d) sizes.push_back(array.shape(d));
   Tensor out = Tensor::empty(sizes, dtype.value_or(own));
+  // NumPy copies on one thread, and is slow to call.
+  const bool native = own != DType::Bool && array.dtype().equal(array_dtype(own));
+  if (const Tensor values = native ? over_memory(array, own) : Tensor()) return copy_values(out, values), out;
   numpy().attr("copyto")(share_as_array(out),
                          has_loose_bools(array) ? array.attr("view")("u1").attr("astype")("?") : py::object(array),
                          "unsafe");

@@ -16,7 +16,6 @@ from pydl._tensor.indexing import *  # noqa: F403
 from pydl._tensor.norms import *  # noqa: F403
 from pydl._tensor.pointwise import *  # noqa: F403
 from pydl._tensor.printing import *  # noqa: F403
-from pydl._tensor.products import *  # noqa: F403
 from pydl._tensor.sampling import *  # noqa: F403
 from pydl._tensor.scattering import *  # noqa: F403
 from pydl._tensor.shapes import *  # noqa: F403

@@ -9,7 +9,7 @@ from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Device, DType, Ints, method, variadic
 
-__all__ = ["as_tensor", "eye", "frombuffer", "linspace", "logspace", "scalar_tensor"]
+__all__ = ["as_tensor", "frombuffer", "linspace", "logspace", "scalar_tensor"]
 
 
 def as_tensor(data: Any, dtype: DType = None, device: Device = None) -> Tensor:
@@ -32,18 +32,11 @@ def scalar_tensor(s: float, *, dtype: DType = None, device: Device = None, requi
     return _C.full((), s, dtype=dtype or _C.get_default_dtype(), device=device, requires_grad=requires_grad)
 
 
-def _evenly_spaced(op: str, start: float, end: float, steps: int) -> np.ndarray:
-    if steps < 0:
-        raise InvalidValueError(f"{op}: steps must not be negative, got {steps}")
-    return np.linspace(float(start), float(end), steps)
-
-
 def linspace(
     start: float, end: float, steps: int, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
-    values = _evenly_spaced("linspace", start, end, steps)
-    return _C.tensor(values, dtype=dtype or _C.get_default_dtype(), device=device, requires_grad=requires_grad)
+    return _C._spaced(start, end, steps, None, dtype, device, requires_grad)
 
 
 def logspace(
@@ -57,23 +50,7 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of `linspace(start, end, steps)`."""
-    values = base ** _evenly_spaced("logspace", start, end, steps)
-    return _C.tensor(values, dtype=dtype or _C.get_default_dtype(), device=device, requires_grad=requires_grad)
-
-
-def eye(
-    n: int,
-    m: int | None = None,
-    *,
-    dtype: DType = None,
-    device: Device = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
-) -> Tensor:
-    """An (n, m) matrix with ones on its diagonal."""
-    result = _C.zeros((n, n if m is None else m), dtype=dtype, device=device)
-    result.diagonal().fill_(1)
-    return result.requires_grad_(requires_grad)
+    return _C._spaced(start, end, steps, base, dtype, device, requires_grad)
 
 
 def _like(self: Tensor, dtype: DType, device: Device, requires_grad: bool) -> dict[str, Any]:

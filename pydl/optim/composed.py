@@ -1,10 +1,9 @@
-"""Rarer optimisers, composed from tensor ops. They read their step counts back, so a CUDA graph cannot hold them."""
+"""Rarer optimisers. Those that work out factors from each step count read it back, so a CUDA graph cannot hold them."""
 
 import math
 from typing import Any
 
-import pydl
-from pydl._C import InvalidValueError, Tensor
+from pydl._C import InvalidValueError, Tensor, _step_parameters
 from pydl.optim.fused import _FusedOptimizer, _options
 from pydl.optim.optimizer import Group, Params
 
@@ -12,16 +11,20 @@ State = dict[str, Any]
 
 
 class _ComposedOptimizer(_FusedOptimizer):
+    """Updates one parameter at a time."""
+
+    _tensors: tuple[str, ...] = ("exp_avg", "exp_avg_sq")
     _numbers: tuple[str, ...] = ()  # state that is one number for a whole parameter
 
     def _update(self, group: Group, params: list[Tensor], grads: list[Tensor]) -> None:
-        self._column(params, "step")
+        for name in ("step", *self._tensors):
+            self._column(params, name)
         for parameter, grad in zip(params, grads, strict=True):
             state = self.state[parameter]
-            state["step"] += 1
-            self._move(parameter.detach(), grad.detach() if grad.requires_grad else grad, state, group)
+            self._move(parameter, grad, state, group, float(state["step"]) + 1)
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _move(self, parameter: Tensor, grad: Tensor, state: State, group: Group, step: float) -> None:
+        """Take step number `step`, and count it."""
         raise NotImplementedError
 
     def _adopt_state(self, state: State, parameter: Tensor, position: int) -> None:
@@ -30,30 +33,19 @@ class _ComposedOptimizer(_FusedOptimizer):
         state.update(numbers)
 
 
-def _kept(state: State, name: str, weight: Tensor, fill: float = 0.0) -> Tensor:
-    if name not in state:
-        state[name] = pydl.full_like(weight, fill)
-    return state[name]
-
-
-def _descent(weight: Tensor, grad: Tensor, group: Group) -> Tensor:
-    """The gradient to follow, once weight decay is applied to it or to the weight."""
-    grad = -grad.to_dense() if group["maximize"] else grad.to_dense()
-    if not (decay := group.get("weight_decay")):
-        return grad
-    if not group.get("decoupled_weight_decay"):
-        return grad.add(weight, alpha=decay)
-    weight.mul_(1 - float(group["lr"]) * decay)
-    return grad
-
-
-def _moments(weight: Tensor, grad: Tensor, state: State, group: Group) -> tuple[Tensor, Tensor]:
+def _follow_moments(
+    parameter: Tensor, grad: Tensor, state: State, group: Group, eps: float, *, shares: tuple[float, float], root: float
+) -> None:
+    """Update Adam's moments, and step by the `shares` of the gradient and its mean over `root * sqrt(square) + eps`."""
     first, second = group["betas"]
-    mean = _kept(state, "exp_avg", weight).lerp_(grad, 1 - first)
-    return mean, _kept(state, "exp_avg_sq", weight).lerp_(grad.square(), 1 - second)
+    _step_parameters(
+        "nadam", [parameter], [grad], [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]], [],
+        lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
+        eps=eps, momentum=first, decay=second, decoupled=group["decoupled_weight_decay"], terms=(*shares, root),
+    )  # fmt: skip
 
 
-class Adamax(_ComposedOptimizer):
+class Adamax(_FusedOptimizer):
     """Adam with a decaying maximum in place of the root mean square (Kingma and Ba, 2015)."""
 
     def __init__(
@@ -69,11 +61,14 @@ class Adamax(_ComposedOptimizer):
     ) -> None:
         super().__init__(params, _options(locals()))
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
-        grad, (first, second) = _descent(weight, grad, group), group["betas"]
-        mean, peak = _kept(state, "exp_avg", weight).lerp_(grad, 1 - first), _kept(state, "exp_inf", weight)
-        peak.copy_(pydl.maximum(peak * second, grad.abs() + group["eps"]))
-        weight.sub_(mean / peak, alpha=group["lr"] / (1 - first ** float(state["step"])))
+    def _update(self, group: Group, params: list[Tensor], grads: list[Tensor]) -> None:
+        steps, means, peaks = (self._column(params, name) for name in ("step", "exp_avg", "exp_inf"))
+        first, second = group["betas"]
+        _step_parameters(
+            "adamax", params, grads, means, peaks, [], steps, [],
+            lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
+            eps=group["eps"], momentum=first, decay=second,
+        )  # fmt: skip
 
 
 class NAdam(_ComposedOptimizer):
@@ -96,13 +91,13 @@ class NAdam(_ComposedOptimizer):
     ) -> None:
         super().__init__(params, _options(locals()))
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
-        grad, (first, second), step = _descent(weight, grad, group), group["betas"], float(state["step"])
-        mean, square = _moments(weight, grad, state, group)
+    def _move(self, parameter: Tensor, grad: Tensor, state: State, group: Group, step: float) -> None:
+        first, second = group["betas"]
         now, then = (first * (1 - 0.96 ** (t * group["momentum_decay"]) / 2) for t in (step, step + 1))
-        product = state["mu_product"] = state.get("mu_product", 1.0) * now
-        direction = grad * ((1 - now) / (1 - product)) + mean * (then / (1 - product * then))
-        weight.sub_(direction / ((square / (1 - second**step)).sqrt() + group["eps"]), alpha=group["lr"])
+        product = state.get("mu_product", 1.0) * now
+        shares = (1 - now) / (1 - product), then / (1 - product * then)
+        _follow_moments(parameter, grad, state, group, group["eps"], shares=shares, root=(1 - second**step) ** -0.5)
+        state["mu_product"] = product
 
 
 class RAdam(_ComposedOptimizer):
@@ -122,15 +117,15 @@ class RAdam(_ComposedOptimizer):
     ) -> None:
         super().__init__(params, _options(locals()))
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
-        (first, second), step = group["betas"], float(state["step"])
-        direction, square = _moments(weight, _descent(weight, grad, group), state, group)
-        rate, filled = group["lr"] / (1 - first**step), 1 - second**step
+    def _move(self, parameter: Tensor, grad: Tensor, state: State, group: Group, step: float) -> None:
+        first, second = group["betas"]
+        share, filled = 1 / (1 - first**step), 1 - second**step
         limit = 2 / (1 - second) - 1
         if (length := limit - 2 * step * second**step / filled) > 5:
-            rate *= math.sqrt(filled * (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
-            direction = direction / (square.sqrt() + group["eps"])
-        weight.sub_(direction, alpha=rate)
+            share *= math.sqrt(filled * (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+            _follow_moments(parameter, grad, state, group, group["eps"], shares=(0, share), root=1)
+        else:
+            _follow_moments(parameter, grad, state, group, eps=1, shares=(0, share), root=0)
 
 
 class SparseAdam(_ComposedOptimizer):
@@ -146,23 +141,24 @@ class SparseAdam(_ComposedOptimizer):
     ) -> None:
         super().__init__(params, _options(locals()))
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _move(self, parameter: Tensor, grad: Tensor, state: State, group: Group, step: float) -> None:
         if not grad.is_sparse:
             raise InvalidValueError("SparseAdam needs sparse gradients, as Embedding(sparse=True) gives; use Adam")
-        (first, second), step = group["betas"], float(state["step"])
+        first, second = group["betas"]
         grad = grad.coalesce()
         ids, rows = grad._indices()[0], -grad._values() if group["maximize"] else grad._values()
-        touched = {name: _kept(state, name, weight)[ids] for name in ("exp_avg", "exp_avg_sq")}
-        mean, square = _moments(rows, rows, touched, group)
-        for name, values in touched.items():
-            state[name][ids] = values
+        mean = state["exp_avg"][ids].lerp_(rows, 1 - first)
+        square = state["exp_avg_sq"][ids].lerp_(rows.square(), 1 - second)
+        state["exp_avg"][ids], state["exp_avg_sq"][ids] = mean, square
+        state["step"] += 1
         rate = group["lr"] * math.sqrt(1 - second**step) / (1 - first**step)
-        weight[ids] -= mean / (square.sqrt() + group["eps"]) * rate
+        parameter.detach()[ids] -= mean / (square.sqrt() + group["eps"]) * rate
 
 
 class ASGD(_ComposedOptimizer):
     """Gradient descent that keeps, as the state `ax`, the mean of the weights from step `t0` on (Polyak, 1992)."""
 
+    _tensors = ("ax",)
     _numbers = ("eta", "mu")
 
     def __init__(
@@ -178,16 +174,19 @@ class ASGD(_ComposedOptimizer):
     ) -> None:
         super().__init__(params, _options(locals()))
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
-        grad, lr, step = _descent(weight, grad, group), float(group["lr"]), float(state["step"])
+    def _move(self, parameter: Tensor, grad: Tensor, state: State, group: Group, step: float) -> None:
+        lr = float(group["lr"])
         rate = state.get("eta", lr)
-        weight.mul_(1 - group["lambd"] * rate).sub_(grad, alpha=rate)
-        _kept(state, "ax", weight).lerp_(weight, state.get("mu", 1.0))
+        _step_parameters(
+            "asgd", [parameter], [grad], [state["ax"]], [], [], [state["step"]], [],
+            lr=rate, weight_decay=group["weight_decay"], maximize=group["maximize"],
+            terms=(1 - group["lambd"] * rate, state.get("mu", 1.0)),
+        )  # fmt: skip
         state["eta"] = lr / (1 + group["lambd"] * lr * step) ** group["alpha"]
         state["mu"] = 1 / max(1, step - group["t0"])
 
 
-class Rprop(_ComposedOptimizer):
+class Rprop(_FusedOptimizer):
     """Follows the gradient's sign, by steps that grow while it holds (Riedmiller and Braun, 1993)."""
 
     def __init__(
@@ -204,10 +203,10 @@ class Rprop(_ComposedOptimizer):
             raise InvalidValueError(f"Rprop: etas must be a factor between 0 and 1 and one above 1, not {etas}")
         super().__init__(params, _options(locals()))
 
-    def _move(self, weight: Tensor, grad: Tensor, state: State, group: Group) -> None:
-        grad, (shrink, grow) = _descent(weight, grad, group), group["etas"]
-        previous, size = _kept(state, "prev", weight), _kept(state, "step_size", weight, float(group["lr"]))
-        agreement = grad * previous
-        size.copy_(pydl.where(agreement > 0, size * grow, pydl.where(agreement < 0, size * shrink, size)))
-        previous.copy_(grad.masked_fill(agreement < 0, 0))
-        weight.sub_(previous.sign() * size.clamp_(*group["step_sizes"]))
+    def _update(self, group: Group, params: list[Tensor], grads: list[Tensor]) -> None:
+        steps, previous = self._column(params, "step"), self._column(params, "prev")
+        sizes = self._column(params, "step_size", group["lr"])
+        _step_parameters(
+            "rprop", params, grads, previous, sizes, [], steps, [],
+            lr=0, maximize=group["maximize"], terms=(*group["etas"], *group["step_sizes"]),
+        )  # fmt: skip

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pydl
-from pydl._C import InvalidValueError, Tensor, _optimizer_step, float32
+from pydl._C import InvalidValueError, Tensor, _step_parameters, float32
 from pydl.optim.optimizer import Group, Optimizer, Params
 
 _NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "lr_decay", "initial_accumulator_value")
@@ -125,7 +125,7 @@ class SGD(_FusedOptimizer):
             if group["dampening"]:
                 fresh = ["momentum_buffer" not in self.state.get(parameter, ()) for parameter in params]
             buffers = self._column(params, "momentum_buffer")
-        _optimizer_step(
+        _step_parameters(
             "sgd", params, grads, buffers, [], [], [], fresh,
             lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
             momentum=group["momentum"], dampening=group["dampening"], nesterov=group["nesterov"],
@@ -154,7 +154,7 @@ class Adagrad(_FusedOptimizer):
     def _update(self, group: Group, params: list[Tensor], grads: list[Tensor]) -> None:
         steps = self._column(params, "step")
         sums = self._column(params, "sum", group["initial_accumulator_value"])
-        _optimizer_step(
+        _step_parameters(
             "adagrad", params, grads, sums, [], [], steps, [],
             lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
             eps=group["eps"], lr_decay=group["lr_decay"],
@@ -183,7 +183,7 @@ class Adadelta(_FusedOptimizer):
         steps = self._column(params, "step")
         squares = self._column(params, "square_avg")
         deltas = self._column(params, "acc_delta")
-        _optimizer_step(
+        _step_parameters(
             "adadelta", params, grads, squares, deltas, [], steps, [],
             lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
             eps=group["eps"], decay=group["rho"],
@@ -214,7 +214,7 @@ class RMSprop(_FusedOptimizer):
         squares = self._column(params, "square_avg")
         buffers = self._column(params, "momentum_buffer") if group["momentum"] else []
         means = self._column(params, "grad_avg") if group["centered"] else []
-        _optimizer_step(
+        _step_parameters(
             "rmsprop", params, grads, squares, buffers, means, steps, [],
             lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
             eps=group["eps"], decay=group["alpha"], momentum=group["momentum"],
@@ -248,7 +248,7 @@ class Adam(_FusedOptimizer):
         squares = self._column(params, "exp_avg_sq")
         maxima = self._column(params, "max_exp_avg_sq") if group["amsgrad"] else []
         beta1, beta2 = group["betas"]
-        _optimizer_step(
+        _step_parameters(
             "adam", params, grads, means, squares, maxima, steps, [],
             lr=group["lr"], weight_decay=group["weight_decay"], maximize=group["maximize"],
             eps=group["eps"], momentum=beta1, decay=beta2, decoupled=group["decoupled_weight_decay"],

@@ -61,3 +61,13 @@ def test_alpha_dropout_keeps_mean_and_variance(device):
     y = nn.AlphaDropout(0.3)(pydl.randn(40000, device=device))
     assert (y.mean().item(), y.std().item()) == pytest.approx((0, 1), abs=0.02)
     assert max(map(y.tolist().count, y[:20].tolist())) == pytest.approx(12000, abs=400)
+
+
+def test_alpha_dropout_is_affine_in_what_it_keeps(device):
+    x, limit = pydl.randn(30, 40, device=device, requires_grad=True), F.selu(pydl.tensor(-1e3)).item()
+    y = F.alpha_dropout(x.T, 0.3, True).T
+    y.sum().backward()
+    scale, kept = (0.7 * (1 + 0.3 * limit**2)) ** -0.5, x.grad != 0
+    assert 0.65 < kept.float().mean() < 0.75
+    assert_close(x.grad, kept * scale)
+    assert_close(y, (x.where(kept, limit) - 0.3 * limit) * scale, atol=1e-6)

@@ -11,7 +11,11 @@ from tests.oracle import assert_close, to_pydl
     ("name", "options"),
     [
         ("Adamax", {"weight_decay": 0.1, "maximize": True}),
+        ("Adamax", {"betas": (0.5, 0.6), "eps": 0.1}),
         ("NAdam", {"weight_decay": 0.1}),
+        ("RAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True, "eps": 0.1}),
+        ("ASGD", {"maximize": True}),
+        ("Rprop", {"etas": (0.3, 1.5), "maximize": True}),
         ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "momentum_decay": 0.5}),
         ("RAdam", {"betas": (0.8, 0.9), "weight_decay": 0.1}),
         ("ASGD", {"t0": 3, "lambd": 0.1, "weight_decay": 0.1}),
@@ -38,8 +42,20 @@ def test_steps_follow_pytorch_and_resume_from_its_state(name, options, device, t
             mine.load_state_dict(pydl.load(tmp_path / "state.pt"))
         elif number == 2:
             mine.load_state_dict(copy.deepcopy(mine.state_dict()))
-    if name == "ASGD":
-        assert_close(mine.state[ours]["ax"], oracle.state[theirs]["ax"], atol=1e-4)
+    assert mine.state[ours].keys() == oracle.state[theirs].keys()
+    for key, value in mine.state[ours].items():
+        assert_close(pydl.as_tensor(value).float(), torch.as_tensor(oracle.state[theirs][key]).float(), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["Adamax", "NAdam", "RAdam", "ASGD", "Rprop"])
+def test_a_sparse_gradient_counts_as_a_dense_one(name, device):
+    weights = [pydl.ones(6, 3, device=device, requires_grad=True) for _ in range(2)]
+    for sparse, weight in enumerate(weights):
+        pydl.nn.functional.embedding(
+            pydl.tensor([1, 4, 1], device=device), weight, sparse=bool(sparse)
+        ).sum().backward()
+    getattr(pydl.optim, name)(weights).step()
+    assert weights[0].equal(weights[1]) and (weights[0][1] < 1).all()
 
 
 def test_a_required_option():

@@ -9,10 +9,10 @@ PYDL_INLINE uint64_t high_product(uint64_t a, uint64_t b) { return static_cast<u
 
 class Divisor {
  public:
-  explicit Divisor(uint64_t value = 1) : value_(value), inverse_(~uint64_t{0} / value) {}
+  PYDL_INLINE explicit Divisor(uint64_t value = 1) : value_(value), inverse_(~uint64_t{0} / value) {}
 
   // Turns `number` into the quotient, and returns the remainder.
-  uint64_t peel(uint64_t& number) const {
+  PYDL_INLINE uint64_t peel(uint64_t& number) const {
     const uint64_t estimate = high_product(number, inverse_), rest = number - estimate * value_;
     const uint64_t short_by = rest >= value_;  // never more than 1
     number = estimate + short_by;

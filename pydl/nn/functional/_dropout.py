@@ -2,20 +2,14 @@
 
 from pydl import _C
 from pydl._C import Tensor
-from pydl._C.nn import dropout
 from pydl.nn import _checks
-from pydl.nn.functional._activation import SELU_ALPHA, SELU_SCALE, apply
 
 __all__ = ["alpha_dropout", "dropout1d", "dropout2d", "dropout3d"]
 
 
 def _drop_channels(op: str, input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
     _checks.probability(op, p)
-    if not training or p == 0:
-        return input
-    shape = (*input.shape[:leading], *[1] * (input.ndim - leading))
-    mask = dropout(_C.ones(shape, dtype=input.dtype, device=input.device), p, True)
-    return input.mul_(mask) if inplace else input * mask
+    return _C._drop_channels(input, leading, p, inplace) if training and p else input
 
 
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -41,7 +35,5 @@ def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace
     _checks.probability("alpha_dropout", p)
     if not training or p == 0:
         return input
-    limit = -SELU_ALPHA * SELU_SCALE
-    scale = ((1 - p) * (1 + p * limit**2)) ** -0.5 if p < 1 else 0.0
-    dropped = _C.empty_like(input).uniform_() < p
-    return apply(lambda x: (x.masked_fill(dropped, limit) - p * limit) * scale, input, inplace)
+    result = _C._alpha_dropout(input, p)
+    return input.copy_(result) if inplace else result
