@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "kernels/arrange.h"
 #include "ops/copy.h"
+#include "ops/copy_batch.h"
 #include "ops/elementwise.h"
-#include "ops/launch.h"
-#include "ops/layout.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 
@@ -39,7 +39,10 @@ struct Frame {
 };
 
 Tensor unframed(const Tensor& gradient, const Frame& frame) {
-  Tensor rest = frame.border == Border::Constant ? gradient : clone(gradient);
+  // A view would cost the gradient its channels-last stand-in, so that of a copy is used, which no one else can see.
+  const bool hidden = gradient.storage().stand_in && !grad_enabled();
+  Tensor rest = frame.border == Border::Constant && !hidden ? gradient : clone(gradient);
+  if (hidden) rest = Tensor(physical(rest));
   for (int d = 0; d < rest.dim(); ++d) {
     if (rest.size(d) == frame.inner[d]) continue;
     for (const auto& [start, count, source] : frame.margins(d)) {
@@ -53,37 +56,37 @@ Tensor unframed(const Tensor& gradient, const Frame& frame) {
   return rest;
 }
 
-// Copies `x` into the middle of the result, and then fills the borders of one axis after another from the result
-// itself.
+// Copies `x` into the middle of the result, and fills the borders of one axis after another, from the last on. Those of
+// the first axis to grow come from `x`, and later ones from the result itself.
 Tensor framed(const Tensor& x, const Frame& frame, Scalar value) {
   Dims sizes = x.sizes();
   for (int d = 0; d < x.dim(); ++d) sizes[d] += frame.before[d] + frame.after[d];
-  const bool image = is_channels_last(physical(x)) && !physical(x).is_contiguous();
-  const Tensor out = image ? empty_image(sizes, x.dtype(), x) : Tensor::empty(sizes, x.dtype(), x.device());
-  const Tensor values = physical(out);
-  const Dims& strides = values.strides();
+  const Tensor out = empty_as(sizes, x.dtype(), x), inner = physical(x);
+  const Tensor constant = frame.border == Border::Constant ? Tensor::number(value) : Tensor();
+  CopyBatch batch("pad", out);
+  const Dims& strides = batch.values().strides();
   // The part that is filled so far.
   Dims filled = x.sizes();
   int64_t offset = 0;
   for (int d = 0; d < x.dim(); ++d) offset += frame.before[d] * strides[d];
-  if (x.numel()) copy_values(values.alias(filled, strides, offset), x);
-  for (int d = x.dim() - 1; d >= 0; filled[d] = sizes[d], --d) {
+  batch.add(offset, filled, strides, inner);
+  bool grown = false;
+  for (int d = x.dim() - 1; d >= 0; --d) {
+    if (filled[d] == sizes[d]) continue;
     offset -= frame.before[d] * strides[d];
+    if (grown && !constant) batch.flush();
+    const Tensor& from = grown ? batch.values() : inner;
+    const int64_t step = from.stride(d), origin = grown ? offset : -frame.before[d] * step;
     for (const auto& [start, count, source] : frame.margins(d)) {
-      const Dims shape = filled.with(d, count);
-      if (shape.product() == 0) continue;
-      const auto place = [&](int64_t at) {
-        return values.data<char>() + (offset + at * strides[d]) * item_size(x.dtype());
-      };
-      LoopBuilder loop(shape);
-      loop.add(place(start), strides);
-      if (frame.border == Border::Constant)
-        loop.add_input(Tensor::number(value));
+      if (constant)
+        batch.add(offset + start * strides[d], filled.with(d, count), strides, constant);
       else
-        loop.add(place(source.first), strides.with(d, source.step * strides[d]));
-      launch("pad", out, Copy{x.dtype(), x.dtype(), loop.finish()});
+        batch.add(offset + start * strides[d], filled.with(d, count), from, origin + source.first * step,
+                  from.strides().with(d, source.step * step));
     }
+    filled[d] = sizes[d], grown = true;
   }
+  batch.flush();
   return record("pad", out, {x}, {}, [frame](Backward& b) { b.give(0, unframed(b.grad, frame)); });
 }
 
@@ -149,41 +152,27 @@ Tensor triangle(bool lower, const Tensor& x, int64_t diagonal) {
   PYDL_CHECK(Value, x.dim() >= 2, op, ": input needs at least 2 axes, got shape ", x.sizes());
   const Tensor out = empty_like(x);
   if (out.numel()) {
-    // The mask is the same along each diagonal, so it is one vector, which each row or column sees shifted by one.
-    const int64_t rows = x.size(-2), columns = x.size(-1);
-    const bool by_rows = physical(out).stride(-1) <= physical(out).stride(-2);
-    const int64_t length = rows + columns - 1, main = (by_rows ? rows : columns) - 1, direction = by_rows ? 1 : -1;
-    const int64_t edge = main + direction * std::clamp(diagonal, -rows, columns);
-    const int64_t begin = lower == by_rows ? 0 : greater(edge, 0),
-                  end = lower == by_rows ? lesser(edge + 1, length) : length;
-    const Tensor keeps = full({length}, false, DType::Bool, x.device());
-    if (begin < end) copy_values(keeps.alias({end - begin}, {1}, begin), Tensor::number(true));
-    Dims strides = Dims::filled(x.dim() - 2, 0);
-    strides.append({-direction, direction});
+    const int64_t sign = lower ? 1 : -1;
+    Dims ranks = Dims::filled(x.dim() - 2, 0);
+    ranks.append({-sign, sign});
     LoopBuilder loop(x.sizes());
-    loop.add(out).add(keeps.data<bool>() + main, strides).add(x).add_input(Tensor::number(0));
-    launch(op, out, Where{x.dtype(), loop.finish()});
+    loop.add(out).add(x).add(physical(out).data(), ranks);
+    launch(op, out, Triangle{x.dtype(), sign * std::clamp(diagonal, -x.size(-2), x.size(-1)), loop.finish()});
   }
   return record(op, out, {x}, {}, [lower, diagonal](Backward& b) { b.give(0, triangle(lower, b.grad, diagonal)); });
 }
 
-Tensor triangle_indices(bool lower, int64_t rows, int64_t columns, int64_t diagonal) {
+Tensor triangle_indices(bool lower, int64_t rows, int64_t columns, int64_t diagonal, Device device) {
   checked_numel({rows, columns});
   diagonal = std::clamp(diagonal, -rows, columns);
   // Only the rows from `top` to `bottom` keep anything.
   const int64_t top = lower ? greater(-diagonal, 0) : 0;
   const int64_t bottom = columns == 0 ? 0 : lower ? rows : lesser(rows, columns - diagonal);
-  const auto first = [&](int64_t row) { return lower ? 0 : greater(row + diagonal, 0); };
-  const auto end = [&](int64_t row) { return lower ? lesser(row + diagonal + 1, columns) : columns; };
-  // Each of those rows has an entry, so a table that no memory could hold is refused before they are counted.
-  if (bottom > top) Tensor::empty({2, bottom - top}, DType::Int64);
-  int64_t count = 0;
-  for (int64_t row = top; row < bottom; ++row) count += end(row) - first(row);
-  const Tensor out = Tensor::empty({2, count}, DType::Int64);
-  int64_t* place = out.data<int64_t>();
-  for (int64_t row = top; row < bottom; ++row)
-    for (int64_t column = first(row), last = end(row); column < last; ++column, ++place)
-      *place = row, place[count] = column;
+  constexpr int64_t kBand = 4096;
+  TriangleIndices indices{lower, columns, diagonal, top, bottom, kBand / (columns + 16) + 1, nullptr};
+  const Tensor out = Tensor::empty({2, indices.before(rows)}, DType::Int64, device);
+  indices.out = out.data<int64_t>();
+  if (out.numel()) launch(lower ? "tril_indices" : "triu_indices", out, indices);
   return out;
 }
 

@@ -1,12 +1,8 @@
 #include "ops/copy.h"
 
 #include <cmath>
-#include <utility>
 
-#include "kernels/copies.h"
-#include "kernels/elementwise.h"
-#include "ops/launch.h"
-#include "ops/layout.h"
+#include "ops/copy_batch.h"
 #include "ops/view.h"
 
 namespace pydl {
@@ -14,34 +10,22 @@ namespace {
 
 // Copies `parts` one after another along `axis` of `out`. With `lacks_axis`, each is one slice.
 void join(const char* op, const Tensor& out, int axis, Tensors parts, bool lacks_axis) {
-  const Tensor values = physical(out);
-  Dims strides = values.strides();
+  CopyBatch batch(op, out);
+  Dims strides = batch.values().strides();
+  const int64_t step = strides[axis];
   if (lacks_axis) strides.erase(axis);
-  const int64_t step = values.stride(axis) * item_size(out.dtype());
   // Where nothing comes before the axis, a contiguous part is one block.
-  const bool blocks = values.is_contiguous() && out.sizes().slice(0, axis).product() == 1;
-  // A kernel may let other threads run, which may rearrange a part, so the values that the copies point to are held.
-  constexpr size_t kAtOnce = 64;
-  Copy copies[kAtOnce];
-  Tensor held[kAtOnce];
-  char* place = values.data<char>();
-  int64_t count = 0;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (parts[i].numel()) {
-      const Tensor& part = held[count] = physical(parts[i]);
-      Copy& copy = copies[count++];
-      copy.to = out.dtype(), copy.from = part.dtype();
-      if (Loop& loop = copy.loop; blocks && part.is_contiguous()) {
-        loop.ndim = 1, loop.operand_count = 2, loop.count = loop.sizes[0] = part.numel();
-        loop.operands[0].data = place, loop.operands[1].data = part.data();
-        loop.operands[0].strides[0] = loop.operands[1].strides[0] = 1;
-      } else {
-        loop = LoopBuilder(part.sizes()).add(place, strides).add(part).finish();
-      }
-      place += step * (lacks_axis ? 1 : part.size(axis));
-    }
-    if (count == kAtOnce || (count && i + 1 == parts.size())) launch(op, out, Copies{copies, std::exchange(count, 0)});
+  const bool blocks = batch.values().is_contiguous() && out.sizes().slice(0, axis).product() == 1;
+  int64_t place = 0;
+  for (const Tensor& part : parts) {
+    if (!part.numel()) continue;
+    if (blocks && physical(part).is_contiguous())
+      batch.add_block(place, physical(part));
+    else
+      batch.add(place, part.sizes(), strides, part);
+    place += step * (lacks_axis ? 1 : part.size(axis));
   }
+  batch.flush();
 }
 
 }  // namespace
@@ -149,8 +133,7 @@ Tensor cat(Tensors tensors, int64_t axis) {
     sizes[d] += lengths.back();
     checked_numel(sizes);
   }
-  const bool image = is_channels_last(physical(first)) && !physical(first).is_contiguous();
-  const Tensor out = image ? empty_image(sizes, dtype, first) : Tensor::empty(sizes, dtype, first.device());
+  const Tensor out = empty_as(sizes, dtype, first);
   join("cat", out, d, tensors, false);
   if (tracks(tensors))
     record_always("cat", out, tensors, {}, [d, lengths = std::move(lengths)](Backward& b) {

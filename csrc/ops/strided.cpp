@@ -1,5 +1,6 @@
 #include "ops/strided.h"
 
+#include "kernels/arrange.h"
 #include "kernels/index.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -78,12 +79,15 @@ Tensor as_strided(const Tensor& x, const Dims& sizes, const Dims& strides, std::
 Tensor spread(const Tensor& values, const Geometry& geometry, int64_t length) {
   const Tensor out = zeros({length}, values);
   const Tensor places = out.alias(geometry.sizes, geometry.strides, geometry.offset);
-  if (places.numel() && may_repeat(geometry)) {
+  if (!places.numel() || !may_repeat(geometry)) {
+    copy_values(places, values);
+  } else if (out.dtype() == DType::Float32 || (out.dtype() == DType::Float64 && out.device().is_cpu())) {
+    LoopBuilder loop(geometry.sizes);
+    launch("spread", out, Spread{loop.add(places).add(values).finish(true)});
+  } else {
     const Tensor no_offset = full({}, 0, DType::Int64, out.device());
     LoopBuilder loop(geometry.sizes);
     launch("spread", out, Put{true, out.dtype(), loop.add(places).add(values).add(no_offset).finish(true)});
-  } else {
-    copy_values(places, values);
   }
   return record("spread", out, {values}, {},
                 [geometry](Backward& b) { b.give(0, as_strided(clone(b.grad), geometry)); });

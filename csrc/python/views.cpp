@@ -1,10 +1,13 @@
-// Views, joins, splits and other arrangements.
+// Views, and the ops that take sizes as they do.
 #include "ops/arrange.h"
 #include "ops/strided.h"
 #include "ops/view.h"
 #include "python/bind.h"
 
 namespace pydl::python {
+
+void bind_arrangements(py::module_& module);
+
 namespace {
 
 // An op whose sizes or axes come as separate arguments, as one sequence, or by keyword.
@@ -40,24 +43,7 @@ void bind_with_in_place(py::module_& module, const std::string& name, Tensor (*o
          "self"_a, extra...);
 }
 
-void bind_join(py::module_& module, const char* name, Tensor (*join)(Tensors, int64_t)) {
-  function(
-      module, name,
-      [name, join](const py::object& parts, int64_t dim, std::optional<int64_t> axis) {
-        PYDL_CHECK(Type, PyList_Check(parts.ptr()) || PyTuple_Check(parts.ptr()), name,
-                   ": expected a list or a tuple of tensors, got ", type_name(parts));
-        std::vector<Tensor> tensors;
-        for (const py::handle part : parts)
-          PYDL_CHECK(Type, load(part, tensors.emplace_back()), name, ": expected tensors, but entry ",
-                     tensors.size() - 1, " is a ", type_name(part));
-        return join(tensors, axis.value_or(dim));
-      },
-      "tensors"_a, "dim"_a = 0, py::kw_only(), "axis"_a = py::none());
-}
-
 void bind_parts(py::module_& module) {
-  bind_join(module, "cat", cat);
-  bind_join(module, "stack", stack);
   const auto pieces = [](In x, const std::variant<int64_t, std::vector<int64_t>>& lengths, int64_t axis) {
     return as_tuple(std::visit([&](const auto& chosen) { return split(x, chosen, axis); }, lengths));
   };
@@ -76,36 +62,12 @@ void bind_parts(py::module_& module) {
       "self"_a);
 }
 
-void bind_arrangements(py::module_& module) {
-  for (const char* name : {"movedim", "moveaxis"}) both(module, name, movedim, "source"_a, "destination"_a);
-  both(module, "unflatten", unflatten, "dim"_a, "sizes"_a);
-  add_method("repeat", with_sizes("repeat", "repeats", repeat));
-  both(
-      module, "roll",
-      [](In x, const Dims& shifts, const std::optional<Dims>& axes) { return roll(x, shifts, axes.value_or(Dims{})); },
-      "shifts"_a, "dims"_a = py::none());
-  for (const bool lower : {true, false}) {
-    const std::string name = lower ? "tril" : "triu";
-    both(
-        module, name.c_str(), [lower](In x, int64_t diagonal) { return triangle(lower, x, diagonal); },
-        "diagonal"_a = 0);
-    method((name + "_").c_str(), [lower](In x, int64_t diagonal) { return copy_(x, triangle(lower, x, diagonal)); },
-           "self"_a, "diagonal"_a = 0);
-  }
-  function(module, "_triangle_indices", triangle_indices, "lower"_a, "rows"_a, "columns"_a, "diagonal"_a);
-  function(
-      module, "_pad",
-      [](In x, const std::vector<int64_t>& amounts, int border, Scalar value) {
-        return pad(x, amounts, static_cast<Border>(border), value);
-      },
-      "x"_a, "amounts"_a, "border"_a, "value"_a);
-}
-
 }  // namespace
 
 void bind_views(py::module_& module) {
   add_method("view", with_sizes("view", "size", view));
   add_method("expand", with_sizes("expand", "size", expand));
+  add_method("repeat", with_sizes("repeat", "repeats", repeat));
   for (const auto& [name, keyword, op] :
        {std::tuple("reshape", "shape", &reshape), {"permute", "dims", &permute}, {"flip", "dims", &flip}}) {
     const py::cpp_function bound = with_sizes(name, keyword, op);
@@ -115,6 +77,7 @@ void bind_views(py::module_& module) {
   for (const auto& [name, op] : {std::pair("view_as", &view), {"reshape_as", &reshape}, {"expand_as", &expand}})
     method(name, [op = op](In x, In other) { return op(x, other.sizes()); }, "self"_a, "other"_a);
   both(module, "flatten", flatten, "start_dim"_a = 0, "end_dim"_a = -1);
+  both(module, "ravel", [](In x) { return view(contiguous(x), {x.numel()}); }, "All elements as a contiguous vector.");
   bind_with_in_place(module, "squeeze", squeeze, "dim"_a = py::none());
   bind_with_in_place(module, "unsqueeze", unsqueeze, "dim"_a);
   bind_with_in_place(module, "transpose", transpose, "dim0"_a, "dim1"_a);

@@ -59,3 +59,39 @@ def test_joins(dtype):
         axis = chance.randint(0, len(shape))
         assert np.array_equal(pydl.stack(ours, axis).numpy(), np.stack(theirs, axis))
         assert np.array_equal(pydl.cat(ours, axis - 1).numpy(), np.concatenate(theirs, axis - 1))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_triangles_and_borders(dtype):
+    chance = random.Random(dtype)
+    for _ in range(60):
+        shape = random_shape(chance, chance.randint(2, 4))
+        array, pick = random_view(chance, shape, dtype)
+        ours, theirs, diagonal = pick(pydl.tensor(array)), pick(array), chance.randint(-shape[-2], shape[-1])
+        assert np.array_equal(ours.tril(diagonal).numpy(), np.tril(theirs, diagonal))
+        assert np.array_equal(ours.triu(diagonal).numpy(), np.triu(theirs, diagonal))
+        widths = [[chance.randint(0, min(size - 1, 3)) for _ in range(2)] for size in shape]
+        amounts = [amount for pair in reversed(widths) for amount in pair]
+        for mode, name in {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}.items():
+            assert np.array_equal(pydl.nn.functional.pad(ours, amounts, mode).numpy(), np.pad(theirs, widths, name))
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_long_sequences_are_padded(batch_first, side):
+    parts = [np.random.default_rng(n).random((n * 7 % 31, 70), np.float32) for n in range(40)]
+    gaps = [(30 - len(part), 0)[:: 1 if side == "left" else -1] for part in parts]
+    padded = [np.pad(part, (gap, (0, 0)), constant_values=-1) for part, gap in zip(parts, gaps, strict=True)]
+    ours = pydl.nn.utils.rnn.pad_sequence(map(pydl.tensor, parts), batch_first, -1, side)
+    assert np.array_equal(ours.numpy(), np.stack(padded, 0 if batch_first else 1))
+
+
+@pytest.mark.parametrize(("width", "stride"), [(5, 1), (12, 1), (40, 1), (40, 2)])
+def test_folded_windows_add_up(width, stride):
+    rows, columns = (21 - 3) // stride + 1, (width - 3) // stride + 1
+    windows = np.random.default_rng(0).integers(9, size=(7, 11, 3, 3, rows, columns)).astype(np.float32)
+    image = np.zeros((7, 11, 21, width), np.float32)
+    for i, j in np.ndindex(3, 3):
+        image[..., i : i + stride * rows : stride, j : j + stride * columns : stride] += windows[:, :, i, j]
+    ours = pydl.nn.functional.fold(pydl.tensor(windows).view(7, 99, -1), (21, width), 3, stride=stride)
+    assert np.array_equal(ours.numpy(), image)

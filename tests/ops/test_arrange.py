@@ -50,3 +50,25 @@ def test_a_factor_may_come_first_as_in_old_programs(device):
     assert x.add_(-0.5, y).sub_(2, y).addcmul_(0.5, y, y).addcdiv_(3, y, y).tolist() == [2, 2]
     with pytest.raises(TypeError, match="one factor"):
         x.add_(y, y)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x.tensor_split([3, 1, -2, 99], 1)",
+        "x.tensor_split(m.tensor([1, 1, 4]), -1)",
+        "x.tensor_split(m.tensor(7))",
+        "x.diag_embed(-2, 2, 0)",
+        "x.diag_embed(1, 0, 1).stride()",
+        "[x.rot90(k, (1, 0)) for k in range(-5, 5)]",
+        "x.t().repeat_interleave(m.tensor([2, 0, 0, 40, 1], dtype=m.int32, device=x.device), 0, output_size=43)",
+        "x.repeat_interleave(m.zeros(3, dtype=m.int64, device=x.device), 0)",
+        "m.meshgrid(x[0], x[:, 0], x[0, 0], indexing='xy')",
+        "m.cartesian_prod(x[0], x[:, 0], x[1, :2])",
+        "m.triu_indices(700, 9, -650, dtype=m.int32, device=x.device)",
+        "m.tril_indices(5, 2**40, 1, device=x.device)",
+    ],
+)
+def test_shape_functions(expression, device):
+    x = torch.randn(3, 5)
+    assert_close(eval(expression, {"m": pydl, "x": to_pydl(x, device)}), eval(expression, {"m": torch, "x": x}))

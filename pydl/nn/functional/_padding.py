@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 
 from pydl import _C
-from pydl._C import InvalidValueError, Tensor
-from pydl.nn import _checks
+from pydl._C import Tensor
 
 __all__ = ["pad"]
-
-_MODES = ("constant", "reflect", "replicate", "circular")
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -16,8 +13,4 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
     `mode` is "constant" (with `value`, by default 0), "reflect", "replicate" or "circular".
     """
-    _checks.one_of("pad", "mode", mode, _MODES)
-    if value and mode != "constant":
-        raise InvalidValueError(f"pad: mode {mode!r} takes no value")
-    amounts = [amount if type(amount) is int else _checks.integer("pad", "each amount", amount) for amount in pad]
-    return _C._pad(input, amounts, _MODES.index(mode), value or 0)
+    return _C._pad(input, pad, mode, value or 0)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pydl
+from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl.nn import _checks
 
@@ -171,24 +172,8 @@ def pad_sequence(
     padding_side: str = "right",
 ) -> Tensor:
     """Stacks tensors (length, ...) as (longest, batch, ...). The result has the dtype of the first."""
-    op, parts = "pad_sequence", list(sequences)
-    _checks.one_of(op, "padding_side", padding_side, ("right", "left"))
-    if not parts:
-        raise InvalidValueError(f"{op}: there are no sequences")
-    for index, part in enumerate(parts):
-        if not isinstance(part, Tensor):
-            raise InvalidTypeError(f"{op}: sequence {index} is a {type(part).__name__}; convert it with pydl.tensor")
-        if not part.ndim or part.shape[1:] != parts[0].shape[1:]:
-            raise InvalidValueError(
-                f"{op}: sequences must be (length, ...) and differ only in length, but the first has shape "
-                f"{tuple(parts[0].shape)} and sequence {index} has {tuple(part.shape)}"
-            )
-    steps, dtype = max(map(len, parts)), parts[0].dtype
-    padding = parts[0].new_full((steps, *parts[0].shape[1:]), padding_value)
-    side = 1 if padding_side == "right" else -1
-    joined = pydl.cat([piece for part in parts for piece in (part.to(dtype), padding[len(part) :])[::side]])
-    padded = joined.unflatten(0, (len(parts), steps))
-    return padded if batch_first else padded.transpose(0, 1).contiguous()
+    _checks.one_of("pad_sequence", "padding_side", padding_side, ("right", "left"))
+    return _C._pad_sequence(list(sequences), batch_first, padding_value, padding_side == "left")
 
 
 def unpad_sequence(padded_sequences: Tensor, lengths: Lengths, batch_first: bool = False) -> list[Tensor]:
