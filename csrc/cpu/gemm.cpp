@@ -6,10 +6,8 @@
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
-constexpr int64_t kDepthBlock = 512;
-constexpr int kSweepDepth = 8;
+constexpr int kSweepRows = 4, kSweepDepth = 8;
 constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
-constexpr int64_t kPackingRows = 12;           // packing B takes as long as multiplying it by so many rows
 constexpr int64_t kSmallSide = 32;
 constexpr Nanoseconds kLongestTask = 1e8;
 
@@ -26,19 +24,9 @@ void multiply_small(const Gemm& g) {
     Vec packed[kSmallSide * round_up(kSmallSide, kTileColumns) / kLanes];
     Product p{g.m, g.n, g.k, nullptr, {g.a.row_stride}, g.a.column_stride};
     p.c_rows = {g.n}, p.bias = static_cast<const real*>(g.bias), p.accumulate = g.accumulate;
-    const bool dots = g.n == 1 && g.a.column_stride == 1 && g.b.row_stride == 1;
     for (int64_t batch = begin; batch < end; ++batch) {
       const View b = view_of(g.b, batch);
       p.a = view_of(g.a, batch).data, p.c = static_cast<real*>(g.c) + batch * g.m * g.n;
-      for (int64_t row = 0; dots && row < p.rows; ++row) {
-        const real* a = p.a + p.a_rows[row];
-        Vec sum(0);
-        for_vectors(p.depth, [&](int64_t k, int64_t lanes) PYDL_LAMBDA {
-          sum = fma(Vec::load(a + k, lanes), Vec::load(b.data + k, lanes), sum);
-        });
-        p.c[row] = reduce_sum(sum) + (p.bias ? *p.bias : 0) + (p.accumulate ? p.c[row] : 0);
-      }
-      if (dots) continue;
       p.b = b.column_stride == 1 && can_read_past(g, b, g.k, g.n)
                 ? Panels{b.data, b.row_stride, kTileColumns}
                 : pack({g.k, g.n}, b.data, b.row_stride, b.column_stride, reinterpret_cast<real*>(packed));
@@ -51,12 +39,16 @@ void multiply_small(const Gemm& g) {
 struct Plan {
   Plan(const Gemm& g, int threads, Nanoseconds cost) {
     const int64_t vectors = ceil_div(g.n, kLanes);
-    // A row-major B that is small, or is read only once or twice, is not worth packing.
+    // A row-major B that is small, or meets few rows, is not worth packing. Narrow panels of it crowd a cache sooner.
     const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
-    direct = g.b.column_stride == 1 && (small || g.m <= 2 * kTileRows);
-    const bool streams = direct && !small && g.n > 2 * kTileColumns;  // a few whole rows of B at a time
-    depth = streams ? (g.m <= 2 ? kSweepDepth : 16) : ceil_div(g.k, ceil_div(g.k, kDepthBlock));
-    const int64_t widest = greater(lesser(cache_budget() / depth, 4096) / kTileColumns, 1) * kTileVectors;
+    const bool wide = g.n > 2 * kTileColumns;
+    direct = g.b.column_stride == 1 && (small || g.m <= (wide ? 2 * kTileColumns : 2 * kTileRows));
+    streams = direct && !small && wide;
+    const bool crowds = g.m <= 2 * kTileRows && g.b.row_stride % 512 == 0;  // its rows share a few sets of the cache
+    depth = streams && g.m <= kSweepRows ? kSweepDepth
+                                         : ceil_div(g.k, ceil_div(g.k, streams && crowds ? kShallow : kDepthBlock));
+    const int64_t widest =
+        greater((streams ? 4096 : lesser(cache_budget() / depth, 4096)) / kTileColumns, 1) * kTileVectors;
     column_blocks = ceil_div(vectors, widest);
 
     // Cutting the columns costs nothing, while cutting the rows has each part pack B again.
@@ -77,7 +69,7 @@ struct Plan {
     unit =
         vectors % (column_blocks * kTileVectors) == 0 || vectors >= 8 * kTileVectors * threads ? kTileColumns : kLanes;
     packed_size = Packing{depth, direct ? kTileColumns : ceil_div(ceil_div(g.n, unit), column_blocks) * unit}.size();
-    gathers = g.a.column_stride > kStripRows && g.k > 32 && (g.n > 2 * kTileColumns || g.a.column_stride % 128 == 0);
+    gathers = g.a.column_stride > kStripRows && depth > 32 && (wide || g.a.column_stride % 128 == 0);
     scratch_size = packed_size + (gathers ? depth * kStripRows : 0);
   }
 
@@ -85,15 +77,16 @@ struct Plan {
   int64_t unit;   // column blocks are multiples of it
   int64_t depth;  // of one pass over a block
   bool direct;    // B is read where it lies
+  bool streams;   // and comes from memory
   bool gathers;   // A is transposed, with rows of its transpose far apart
   int64_t packed_size, scratch_size;
 };
 
 // One pass, for which `p` has everything but A.
-void multiply_rows(Product p, View a, bool gathers, real* strip) {
+void multiply_rows(Product p, View a, bool gathers, real* strip, void (*run)(const Product&)) {
   if (!gathers) {
     p.a = a.data, p.a_rows = {a.row_stride}, p.step = a.column_stride;
-    return multiply(p);
+    return run(p);
   }
   p.a = strip, p.a_rows = {1}, p.step = kStripRows;
   for (int64_t row = 0, rows = p.rows; row < rows; row += kStripRows, p.c += kStripRows * p.c_rows.stride) {
@@ -102,11 +95,11 @@ void multiply_rows(Product p, View a, bool gathers, real* strip) {
       for (int64_t i = 0; i < kStripRows; i += kLine) __builtin_prefetch(a.from(row + i, k + 16).data);
       copy_run(strip + k * kStripRows, a.from(row, k).data, p.rows);
     }
-    multiply(p);
+    run(p);
   }
 }
 
-// One pass for one or two rows of A, which stay in registers while whole rows of B go by.
+// One pass for a few rows of A, while whole rows of B go by.
 template <int kRows>
 void sweep(const Product& p, View a, View b) {
   const real* rows[kSweepDepth];
@@ -115,24 +108,41 @@ void sweep(const Product& p, View a, View b) {
     rows[k] = b.from(k, 0).data;
     for (int i = 0; i < kRows; ++i) factors[i][k] = Vec(*a.from(i, k).data);
   }
-  for_vectors(p.columns, [&, c = p.c, stride = p.c_rows.stride](int64_t column, int64_t lanes) PYDL_LAMBDA {
-#pragma GCC unroll 2
-    for (int i = 0; i < kRows; ++i) {
-      Vec sum = factors[i][0] * Vec::load(rows[0] + column, lanes);
+  const auto add = [&, c = p.c, stride = p.c_rows.stride](auto width, int64_t column, int64_t lanes) PYDL_LAMBDA {
+    constexpr int kWidth = decltype(width)::value;
+    Vec sums[kRows][kWidth];
 #pragma GCC unroll 8
-      for (int k = 1; k < kSweepDepth; ++k) sum = fma(factors[i][k], Vec::load(rows[k] + column, lanes), sum);
-      real* out = c + i * stride + column;
-      (sum + Vec::load(out, lanes)).store(out, lanes);
+    for (int k = 0; k < kSweepDepth; ++k)
+#pragma GCC unroll 8
+      for (int v = 0; v < kWidth; ++v) {
+        const Vec value = Vec::load(rows[k] + column + v * kLanes, lanes);
+#pragma GCC unroll 4
+        for (int i = 0; i < kRows; ++i) sums[i][v] = k ? fma(factors[i][k], value, sums[i][v]) : factors[i][k] * value;
+      }
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kWidth; ++i) {
+      real* out = c + i / kWidth * stride + column + i % kWidth * kLanes;
+      (sums[i / kWidth][i % kWidth] + Vec::load(out, lanes)).store(out, lanes);
     }
-  });
+  };
+  // Whole lines at a time: rows that are a power of two apart push each other out of the cache.
+  constexpr int kVectors = kRows <= 2 ? lesser(2 * kLine / kLanes, 4) : 2;
+  const int64_t whole = p.columns / (kVectors * kLanes) * (kVectors * kLanes);
+  for (int64_t column = 0; column < whole; column += kVectors * kLanes)
+    add(std::integral_constant<int, kVectors>{}, column, kLanes);
+  for (int64_t column = whole; column < p.columns; column += kLanes)
+    add(std::integral_constant<int, 1>{}, column, lesser(kLanes, p.columns - column));
 }
 
 void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
   const int64_t columns = p.columns;
   for (int64_t first = 0; first < k; first += plan.depth, p.bias = nullptr, p.accumulate = true) {
     p.depth = lesser(plan.depth, k - first);
-    if (plan.direct && p.rows <= 2 && p.depth == kSweepDepth && first > 0) {
-      (p.rows == 1 ? sweep<1> : sweep<2>)(p, a.from(0, first), b.from(first, 0));
+    if (plan.direct && p.rows <= kSweepRows && p.depth == kSweepDepth && first > 0) {
+      (p.rows == 1   ? sweep<1>
+       : p.rows == 2 ? sweep<2>
+       : p.rows == 3 ? sweep<3>
+                     : sweep<4>)(p, a.from(0, first), b.from(first, 0));
       continue;
     }
     // Of a B that is read where it lies, at most a last panel with a partial vector is packed.
@@ -141,13 +151,14 @@ void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, 
     Product part = p;
     if ((part.columns = in_place)) {
       part.b = {b.from(first, 0).data, b.row_stride, kTileColumns};
-      multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size);
+      multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size,
+                    plan.streams && p.rows > kSweepRows ? multiply_by_panels : multiply);
     }
     if ((part.columns = columns - in_place)) {
       part.b = pack({p.depth, part.columns}, b.from(first, in_place).data, b.row_stride, b.column_stride, scratch);
       part.c += in_place;
       if (part.bias) part.bias += in_place;
-      multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size);
+      multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size, multiply);
     }
   }
 }
@@ -157,8 +168,11 @@ void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, 
 template <>
 void Backend::run(const Context& context, const Gemm& g) {
   const FlushDenormals flush;
+  const bool dots = dots_win(g), one_vector = lesser(g.m, g.n) == 1;
+  if (dots && one_vector) return multiply_by_dots(context, g);
   if (greater(g.m, greater(g.n, g.k)) <= kSmallSide) return multiply_small(g);
-  if (dots_win(g)) return multiply_by_dots(g);
+  if (flipping_wins(g)) return multiply_flipped(context, g);
+  if (dots) return multiply_by_dots(context, g);
   // A column of C is also a row, which fills the vectors.
   if (g.n == 1 && g.m > 1 && !g.bias)
     return run(context, Gemm{g.batch, 1, g.m, g.k, transposed(g.b), transposed(g.a), nullptr, g.c, g.accumulate});

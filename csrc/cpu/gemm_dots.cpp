@@ -1,25 +1,27 @@
 // A matrix product as dot products, with the vectors along the inner axis. That is how a small batch meets a layer's
 // weights, which packing would have to transpose for a few uses.
 #include "cpu/gemm_views.h"
+#include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 // A tile is so many rows of the operand that has few, times so many of the other.
 constexpr int kMostFew = kRegisters / 5, kMany = kLanes < 4 ? kLanes : 4;
+constexpr int64_t kShortRow = 256;
 constexpr int64_t kSpan = 256 * kLanes;  // summed at a time, which bounds the rounding error
 
-// Lane l of the result is the sum of all lanes of sums[l % kMany].
-template <int kStep = 1>
-PYDL_INLINE Vec sum_each(Vec (&sums)[kMany]) {
+// Lane l of the result is the sum of all lanes of sums[l % kCount].
+template <int kStep = 1, int kCount>
+PYDL_INLINE Vec sum_each(Vec (&sums)[kCount]) {
   if constexpr (kStep == kLanes) {
     return sums[0];
   } else {
-#pragma GCC unroll 2
-    for (int j = 0; j < kMany; j += 2 * kStep) {
-      const Vec a = sums[j], b = sums[(j + kStep) % kMany];
-      sums[j] = kStep < kMany ? shuffle<picks::Blocks<kStep, 0>>(a, b) + shuffle<picks::Blocks<kStep, 1>>(a, b)
-                              : a + shuffle<picks::Partner<kStep>>(a, a);
+#pragma GCC unroll 8
+    for (int j = 0; j < kCount; j += 2 * kStep) {
+      const Vec a = sums[j], b = sums[(j + kStep) % kCount];
+      sums[j] = kStep < kCount ? shuffle<picks::Blocks<kStep, 0>>(a, b) + shuffle<picks::Blocks<kStep, 1>>(a, b)
+                               : a + shuffle<picks::Partner<kStep>>(a, a);
     }
     return sum_each<2 * kStep>(sums);
   }
@@ -62,20 +64,100 @@ PYDL_INLINE void dot_products_of(int64_t rows, const Arguments&... arguments) {
   dot_products<kFew>(arguments...);
 }
 
+real dot(const real* a, const real* b, int64_t count) {
+  constexpr int kSets = 4;
+  Vec total(0);
+  for (int64_t first = 0; first < count; first += kSpan) {
+    const int64_t end = lesser(first + kSpan, count);
+    Vec sums[kSets] = {};
+    int64_t k = first;
+    for (; k + kSets * kLanes <= end; k += kSets * kLanes)
+#pragma GCC unroll 4
+      for (int i = 0; i < kSets; ++i)
+        sums[i] = fma(Vec::load(a + k + i * kLanes), Vec::load(b + k + i * kLanes), sums[i]);
+    for_vectors(end - k, [&](int64_t i, int64_t lanes) PYDL_LAMBDA {
+      sums[0] = fma(Vec::load(a + k + i, lanes), Vec::load(b + k + i, lanes), sums[0]);
+    });
+    total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+  return reduce_sum(total);
+}
+
+// Lane l of the result is row l of `many` times `vector`, for l < rows <= kCount.
+template <int kCount>
+PYDL_INLINE Vec short_dots(const real* vector, View many, int64_t rows, int64_t depth) {
+  Vec sums[kCount] = {};
+  for_vectors(depth, [&](int64_t k, int64_t lanes) PYDL_LAMBDA {
+    const Vec value = Vec::load(vector + k, lanes);
+    const real* row = many.data + k;
+#pragma GCC unroll 16
+    for (int l = 0; l < kCount; ++l) {
+      sums[l] = fma(value, Vec::load(row, lanes), sums[l]);
+      row += l + 1 < rows ? many.row_stride : 0;
+    }
+  });
+  return sum_each(sums);
+}
+
+// One vector against short rows, whose sums across lanes cost least if a whole vector of them is made at once.
+void multiply_short_rows(const Gemm& g, const Matrix& one, const Matrix& many) {
+  const int64_t count = g.m * g.n, groups = ceil_div(count, kLanes);
+  const real* bias = static_cast<const real*>(g.bias);
+  parallel_ranges(g.batch * groups, 1, cost_of(g) + 8.0 * g.batch * groups, [&](int64_t begin, int64_t end) {
+    for (int64_t left = end - begin, batch = begin / groups, at = begin % groups * kLanes; left > 0; --left) {
+      const int64_t rows = lesser(kLanes, count - at);
+      const real* vector = view_of(one, batch).data;
+      const View group = view_of(many, batch).from(at, 0);
+      Vec sums = rows == kLanes  ? short_dots<kLanes>(vector, group, kLanes, g.k)
+                 : rows <= kMany ? short_dots<kMany>(vector, group, rows, g.k)
+                                 : short_dots<kLanes>(vector, group, rows, g.k);
+      real* out = static_cast<real*>(g.c) + batch * count + at;
+      if (bias) sums += g.n == 1 ? Vec(*bias) : Vec::load(bias + at, rows);
+      (g.accumulate ? sums + Vec::load(out, rows) : sums).store(out, rows);
+      if ((at += kLanes) >= count) at = 0, ++batch;
+    }
+  });
+}
+
+// A C too small to share out: slices of the inner axis become a batch, whose results are added up.
+void multiply_in_slices(const Context& context, const Gemm& g, int64_t slices) {
+  const int64_t depth = (g.k - 1) / slices / kLine * kLine, size = g.m * g.n;
+  const Scratch scratch(context, slices * size * sizeof(real));
+  Gemm sliced{slices, g.m, g.n, depth, g.a, g.b, nullptr, scratch.as<real>(), false}, rest = g;
+  sliced.a.batch_stride = sliced.b.batch_stride = depth;
+  multiply_by_dots(context, sliced);
+  rest.k -= slices * depth;
+  rest.a.data = view_of(sliced.a, slices).data, rest.b.data = view_of(sliced.b, slices).data;
+  multiply_by_dots(context, rest);
+  for (int64_t i = 0; i < slices * size; ++i) static_cast<real*>(g.c)[i % size] += scratch.as<real>()[i];
+}
+
 }  // namespace
 
 // Each dot product ends with a sum across lanes, which only a long one pays for.
 bool dots_win(const Gemm& g) {
-  return g.a.column_stride == 1 && g.b.row_stride == 1 && g.k >= 2 * kLanes &&
-         lesser(g.m, g.n) <= lesser(greater(g.k / 8, 4), 24);
+  const int64_t few = lesser(g.m, g.n);
+  return g.a.column_stride == 1 && g.b.row_stride == 1 &&
+         (few == 1 ? g.k > 1 : g.k >= 2 * kLanes && few <= lesser(greater(g.k / 8, 4), 24));
 }
 
-void multiply_by_dots(const Gemm& g) {
+void multiply_by_dots(const Context& context, const Gemm& g) {
   const bool few_rows = g.m <= g.n;
   const Matrix few = few_rows ? g.a : transposed(g.b), many = few_rows ? transposed(g.b) : g.a;
   const int64_t few_count = few_rows ? g.m : g.n, many_count = few_rows ? g.n : g.m;
   const int64_t strips = ceil_div(many_count, kMany), height = ceil_div(few_count, ceil_div(few_count, kMostFew));
   const real* bias = static_cast<const real*>(g.bias);
+  if (const int64_t slices = lesser(threads_for(cost_of(g)), g.k / (4 * kSpan));
+      g.batch == 1 && slices > 1 && strips < 2 * slices)
+    return multiply_in_slices(context, g, slices);
+  if (few_count == 1 && g.k <= kShortRow && many_count > 1) return multiply_short_rows(g, few, many);
+  if (many_count == 1)
+    return parallel_ranges(g.batch, 1, cost_of(g) + 4.0 * g.batch, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        real& out = static_cast<real*>(g.c)[i];
+        out = dot(view_of(g.a, i).data, view_of(g.b, i).data, g.k) + (bias ? *bias : 0) + (g.accumulate ? out : 0);
+      }
+    });
   parallel_for(g.batch * strips, cost_of(g), [&](int64_t begin, int64_t end) {
     for (int64_t left = end - begin, batch = begin / strips, at = begin % strips * kMany; left > 0; --left) {
       const int64_t width = lesser(kMany, many_count - at);

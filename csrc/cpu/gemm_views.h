@@ -1,10 +1,13 @@
-// What the two ways of multiplying matrices share.
+// What the ways of multiplying matrices share.
 #pragma once
 
 #include "cpu/microkernel.h"
 #include "kernels/gemm.h"
 
 namespace pydl::cpu::PYDL_COPY {
+
+inline constexpr int64_t kDepthBlock = 512;
+inline constexpr int64_t kPackingRows = 12;  // packing a matrix takes as long as multiplying it by so many rows
 
 struct View {
   const real* data;
@@ -28,6 +31,10 @@ PYDL_INLINE Nanoseconds cost_of(const Gemm& g) {
 
 // For a C with few rows or few columns, when both operands are contiguous along the inner axis.
 bool dots_win(const Gemm& g);
-void multiply_by_dots(const Gemm& g);
+void multiply_by_dots(const Context& context, const Gemm& g);
+
+// For a B that is contiguous along the inner axis, when it costs less to pack A and to transpose C than to pack B.
+bool flipping_wins(const Gemm& g);
+void multiply_flipped(const Context& context, const Gemm& g);
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -11,16 +11,19 @@ constexpr bool fits(int rows, int vectors) { return (rows + 1) * vectors < kRegi
 
 template <int kRows, int kVectors>
 void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, int64_t upcoming_step) {
+  // A small tile has too few sums to hide their latency, so it keeps several sets, for alternate steps.
+  constexpr int kSets = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
   const real* a[kRows];
   real* c[kRows];
-  Vec sums[kRows][kVectors];
+  Vec sums[kSets][kRows][kVectors];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
     a[i] = p.a + p.a_rows[row + i];
     c[i] = p.c + p.c_rows[row + i] + column;
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
-      sums[i][v] = Vec(0);
+#pragma GCC unroll 4
+      for (int set = 0; set < kSets; ++set) sums[set][i][v] = Vec(0);
       if (v * kVectorBytes % 64 == 0) __builtin_prefetch(c[i] + v * kLanes, 1);
     }
   }
@@ -28,10 +31,9 @@ void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, i
   const real* b = p.b.from(0, column).data;
   const int64_t step = p.step, b_stride = p.b.row_stride;
   for (int64_t run = 0; run < p.runs; ++run) {
-    int64_t at = p.run_offsets[run];
-#pragma GCC unroll 2
-    for (int64_t k = p.depth; k > 0; --k, at += step, b += b_stride) {
-      if constexpr (kVectors == kTileVectors) {  // narrower tiles have no load to spare
+    int64_t at = p.run_offsets[run], k = p.depth;
+    const auto advance = [&](int set) PYDL_LAMBDA {
+      if constexpr (kVectors > 1) {  // narrower tiles have no load to spare
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += upcoming_step;
       }
@@ -42,10 +44,25 @@ void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, i
       for (int i = 0; i < kRows; ++i) {
         const Vec left(a[i][at]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[i][v] = fma(left, right[v], sums[i][v]);
+        for (int v = 0; v < kVectors; ++v) sums[set][i][v] = fma(left, right[v], sums[set][i][v]);
       }
+      at += step, b += b_stride;
+    };
+    if constexpr (kSets == 1) {
+#pragma GCC unroll 2
+      for (; k > 0; --k) advance(0);
+    } else {
+      for (; k >= kSets; k -= kSets)
+#pragma GCC unroll 4
+        for (int set = 0; set < kSets; ++set) advance(set);
+      for (; k > 0; --k) advance(0);
     }
   }
+#pragma GCC unroll 4
+  for (int set = 1; set < kSets; ++set)
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows * kVectors; ++i)
+      sums[0][i / kVectors][i % kVectors] += sums[set][i / kVectors][i % kVectors];
 
   const real* bias = p.bias;
   const bool accumulate = p.accumulate;
@@ -57,7 +74,7 @@ void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, i
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
         real* out = c[i] + v * kLanes;
-        (sums[i][v] + (accumulate ? offset + Vec::load(out, lanes) : offset)).store(out, lanes);
+        (sums[0][i][v] + (accumulate ? offset + Vec::load(out, lanes) : offset)).store(out, lanes);
       }
     }
   };
@@ -84,25 +101,54 @@ constexpr TileKernels tile_kernels(std::integer_sequence<int, kIndex...>) {
 
 constexpr TileKernels kTiles = tile_kernels(std::make_integer_sequence<int, kTallRows * kTileVectors>{});
 
+PYDL_INLINE TileKernel kernel_for(int64_t rows, int64_t vectors) {
+  return kTiles.of[(rows - 1) * kTileVectors + lesser(vectors, kTileVectors) - 1];
+}
+
+// Tiles of nearly equal heights, since a very low one cannot hide the latency of its sums.
+struct RowTiles {
+  PYDL_INLINE RowTiles(int64_t rows, int64_t vectors)
+      : count(fits(kTallRows, lesser(vectors, kTileVectors)) ? ceil_div(rows, kTallRows) : ceil_div(rows, kTileRows)),
+        low(count > 1 ? rows / count : rows),
+        higher(rows - low * count) {}
+
+  PYDL_INLINE int64_t height(int64_t tile) const { return low + (tile < higher); }
+
+  int64_t count, low, higher;
+};
+
 }  // namespace
 
 void multiply(const Product& p) {
   const int64_t vectors = ceil_div(p.columns, kLanes);
-  const int64_t height = fits(kTallRows, lesser(vectors, kTileVectors)) ? kTallRows : kTileRows;
+  const RowTiles tiles(p.rows, vectors);
   // Each step of each tile fetches its share of what comes next, at most a line.
   const int64_t steps = p.depth * p.runs;
   const real* upcoming = p.upcoming_size ? p.upcoming : p.a;
   const int64_t upcoming_step =
-      p.upcoming_size
-          ? lesser(ceil_div(p.upcoming_size, steps * ceil_div(p.rows, height) * ceil_div(vectors, kTileVectors)), kLine)
-          : 0;
-  for (int64_t row = 0, rows; row < p.rows; row += rows) {
-    // The last two tiles share what is left, since a very low one cannot hide the latency of its sums.
-    const int64_t left = p.rows - row;
-    rows = left <= height ? left : left < 2 * height ? (left + 1) / 2 : height;
+      p.upcoming_size ? lesser(ceil_div(p.upcoming_size, steps * tiles.count * ceil_div(vectors, kTileVectors)), kLine)
+                      : 0;
+  for (int64_t tile = 0, row = 0; tile < tiles.count; row += tiles.height(tile++))
     for (int64_t v = 0; v < vectors; v += kTileVectors, upcoming += steps * upcoming_step)
-      kTiles.of[(rows - 1) * kTileVectors + lesser(vectors - v, kTileVectors) - 1](p, row, v * kLanes, upcoming,
-                                                                                   upcoming_step);
+      kernel_for(tiles.height(tile), vectors - v)(p, row, v * kLanes, upcoming, upcoming_step);
+}
+
+void multiply_by_panels(const Product& p) {
+  const int64_t vectors = ceil_div(p.columns, kLanes), end = round_up(p.columns, kTileColumns);
+  const RowTiles tiles(p.rows, vectors);
+  for (int64_t column = 0; column < p.columns; column += kTileColumns) {
+    const int64_t later = column + 2 * kTileColumns;
+    const real* ahead = p.b.data + (later < end ? later : p.depth * p.b.row_stride + later - end);
+    // Each tile fetches one line of each row. In a shallow pass there is time to ask for the others at once.
+    if (tiles.count * kLine < kTileColumns && p.depth <= kShallow)
+      for (int64_t k = 0; k < p.depth; ++k)
+        for (int64_t i = tiles.count * kLine; i < kTileColumns; i += kLine)
+          __builtin_prefetch(ahead + k * p.b.row_stride + i, 0, 2);
+    for (int64_t tile = 0, row = 0; tile < tiles.count; row += tiles.height(tile++)) {
+      const bool fetches = tile * kLine < kTileColumns;
+      kernel_for(tiles.height(tile), vectors - column / kLanes)(p, row, column, fetches ? ahead + tile * kLine : p.a,
+                                                                fetches ? p.b.row_stride : 0);
+    }
   }
 }
 

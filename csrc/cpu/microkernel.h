@@ -49,6 +49,10 @@ struct Product {
 };
 
 void multiply(const Product& product);
+// The same for few rows and a row-major B that is in no cache. Each panel of B serves all rows before the next is
+// read, and later ones are fetched meanwhile, up to the start of the rows that follow B's.
+void multiply_by_panels(const Product& product);
+inline constexpr int64_t kShallow = 64;  // a depth at which it hides the wait even for one tile of rows
 
 // Where the elements of a packed (depth, columns) matrix lie.
 struct Packing {
