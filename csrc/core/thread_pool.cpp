@@ -25,7 +25,9 @@ constexpr Nanoseconds kPerThread = 3e3;  // handing over less work than this gai
 constexpr Nanoseconds kPerPart = 5e4;
 constexpr Nanoseconds kLongestPart = 2e7;
 constexpr Nanoseconds kUnlockFrom = 2e5;
+constexpr Nanoseconds kWorthWaking = 1e5;  // in a virtual machine, waking a thread costs the caller a third of this
 constexpr auto kSpinTime = 300us;
+constexpr auto kMoveInterval = 2ms;  // with more threads than cores, moving is in vain
 constexpr auto kSignalInterval = 200ms;
 
 #if defined(__x86_64__)
@@ -108,29 +110,42 @@ struct Job {
 class Pool {
  public:
   // Returns false, having done nothing, if another loop has the pool.
-  bool run(const Job& job, int64_t tasks, Caller& caller) {
+  bool run(const Job& job, int64_t tasks, Nanoseconds cost, Caller& caller) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     hire(job.threads - 1);
-    job_ = job;
     for (int t = 0; t < job.threads; ++t) {
       shares_[t].next.store(tasks * t / job.threads, std::memory_order_relaxed);
       shares_[t].end = tasks * (t + 1) / job.threads;
     }
-    open_ = true;
+    job_ = job;
+    callers_cpu_.store(current_cpu(), std::memory_order_relaxed);
     ++epoch_;
-    if (sleepers_ > 0) {
+    const bool short_handed = workers_ - sleepers_ < job.threads - 1;
+    const Clock::time_point start = short_handed ? Clock::now() : Clock::time_point();
+    if (sleepers_ > 0 && (!short_handed || is_worth_waking(start, cost))) {
       const std::lock_guard lock(mutex_);
+      ++wakes_;
       wake_.notify_all();
     }
     drain(0, [&] { return caller.interrupted(); });
+    if (short_handed) {
+      alone_until_ = Clock::now();
+      alone_for_ += std::chrono::duration<double, std::nano>(alone_until_ - start).count();
+    }
     // Only workers that have joined are waited for: one that is still waking finds the job closed.
-    open_ = false;
+    ++epoch_;
     while (!spin_until([&] { return working_ == 0; }, kSpinTime)) continue;
     busy_.store(false, std::memory_order_release);
     return true;
   }
 
  private:
+  // Sleepers are left alone until the loops that they miss in a row add up to more than it costs to wake them.
+  bool is_worth_waking(Clock::time_point now, Nanoseconds cost) {
+    if (now - alone_until_ > kSpinTime) alone_for_ = 0;
+    return cost == 0 || cost + alone_for_ >= kWorthWaking;
+  }
+
   // Each thread starts on its own run of tasks, so that it meets the same data in its cache from one op to the
   // next, and then helps with the others'.
   template <class Stop>
@@ -146,19 +161,26 @@ class Pool {
 
   void work(int worker) {
     inside_loop = true;
+    Clock::time_point moved;
     for (uint64_t seen = 0;;) {
-      const auto posted = [&] { return epoch_ != seen; };
+      const auto posted = [&] { return is_open(epoch_) && epoch_ != seen; };
       if (worker >= num_threads() || !spin_until(posted, kSpinTime)) {
         std::unique_lock lock(mutex_);
         ++sleepers_;
-        wake_.wait(lock, posted);
+        wake_.wait(lock, [&, wakes = wakes_] { return wakes_ != wakes || posted(); });
         --sleepers_;
       }
-      seen = epoch_;
+      // The system may wake a worker on the core of its caller, and leave it there while others are idle.
+      if (const int cpu = callers_cpu_.load(std::memory_order_relaxed);
+          cpu == current_cpu() && Clock::now() > moved + kMoveInterval) {
+        leave_cpu(cpu);
+        moved = Clock::now();
+      }
       ++working_;
-      if (open_ && worker < job_.threads) {
+      seen = epoch_;
+      if (is_open(seen) && worker < job_.threads) {
         set_float_mode(job_.float_mode);
-        drain(worker, [&] { return !open_.load(std::memory_order_relaxed); });
+        drain(worker, [&] { return epoch_.load(std::memory_order_relaxed) != seen; });
       }
       --working_;
     }
@@ -182,13 +204,18 @@ class Pool {
     int64_t end;
   };
 
-  alignas(64) std::atomic<uint64_t> epoch_{0};
-  std::atomic<bool> open_{false};
+  static bool is_open(uint64_t epoch) { return epoch % 2; }
+
+  alignas(64) std::atomic<uint64_t> epoch_{0};  // rises when a job opens, and when it closes
+  std::atomic<int> callers_cpu_{-1};
   Job job_{};
   alignas(64) std::atomic<int> working_{0};
   alignas(64) std::atomic<bool> busy_{false};
   std::atomic<int> sleepers_{0};
   int workers_ = 0;
+  Clock::time_point alone_until_;
+  Nanoseconds alone_for_ = 0;
+  uint64_t wakes_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   Share shares_[kMaxThreads];
@@ -233,7 +260,7 @@ void run_tasks(int64_t tasks, Nanoseconds cost, int threads, void (*body)(const 
   if (tasks == 1 && cost < kUnlockFrom) return body(closure, 0, 0);
   Caller caller(cost);
   threads = static_cast<int>(lesser(threads, tasks));
-  if (threads <= 1 || !pool->run({body, closure, threads, float_mode()}, tasks, caller))
+  if (threads <= 1 || !pool->run({body, closure, threads, float_mode()}, tasks, cost, caller))
     for (int64_t task = 0; task < tasks && !caller.interrupted(); ++task) body(closure, task, 0);
   caller.rethrow();
 }
