@@ -13,9 +13,17 @@ namespace {
 
 Tensor transposed(const Tensor& x) { return transpose(x, -2, -1); }
 
-// A tensor of 2 or 3 axes as the kernel reads it, copied if neither its rows nor its columns are contiguous.
+bool lies_by_columns(const Tensor& x) { return x.stride(-2) == 1 && x.stride(-1) != 1; }
+
+// A tensor of up to 3 axes as the kernel reads it, copied if neither its rows nor its columns are contiguous. A vector
+// is a column.
 struct MatrixOperand {
   explicit MatrixOperand(const Tensor& x) : values(x) {
+    if (x.dim() == 1) {
+      values = as_contiguous(x);
+      matrix = {values.data(), 1, x.size(0), 0};
+      return;
+    }
     const auto unit = [&](int axis) { return values.stride(axis) == 1 || values.size(axis) == 1; };
     if (!unit(-1) && !unit(-2)) values = as_contiguous(x);
     matrix = {values.data(), values.size(-2) == 1 && !unit(-1) ? 1 : values.stride(-2),
@@ -52,11 +60,43 @@ Tensor multiply_as(bool by_columns, const Tensor& a, const Tensor& b) {
 Tensor multiply(const Tensor& a, const Tensor& b) {
   const char* op = a.dim() == 2 ? "mm" : "bmm";
   const Tensor out = product(op, a, b, {}, a.sizes().with(a.dim() - 1, b.size(-1)));
-  const auto by_columns = [](const Tensor& x) { return x.stride(-2) == 1 && x.stride(-1) != 1; };
   return record(op, out, {a, b}, {requires_grad(b) ? a : Tensor(), requires_grad(a) ? b : Tensor()},
-                [a_columns = by_columns(a), b_columns = by_columns(b)](Backward& call) {
+                [a_columns = lies_by_columns(a), b_columns = lies_by_columns(b)](Backward& call) {
                   if (call.needs(0)) call.give(0, multiply_as(a_columns, call.grad, transposed(call.saved(1))));
                   if (call.needs(1)) call.give(1, multiply_as(b_columns, transposed(call.saved(0)), call.grad));
+                });
+}
+
+// A matrix or vector times a vector, or a vector times a matrix, as one row times a matrix.
+Tensor multiply_vector(const Tensor& a, const Tensor& b) {
+  const char* op = a.dim() == b.dim() ? "dot" : "mv";
+  const bool vector_first = a.dim() == 1;
+  const Tensor &vector = vector_first ? a : b, &other = vector_first ? b : a;
+  const Tensor out = Tensor::empty(other.dim() == 1 ? Dims{} : Dims{other.size(vector_first)}, a.dtype(), a.device());
+  if (other.numel() == 0) {
+    copy_values(out, Tensor::number(0));
+  } else {
+    const int64_t depth = vector.size(0);
+    const Tensor row = as_contiguous(vector);
+    const MatrixOperand right(other);
+    Matrix matrix = right.matrix;
+    if (!vector_first) std::swap(matrix.row_stride, matrix.column_stride);
+    launch(op, out, Gemm{1, 1, out.numel(), depth, {row.data(), depth, 1, 0}, matrix, nullptr, out.data(), false});
+  }
+  const bool by_columns = other.dim() == 2 && lies_by_columns(other);
+  return record(op, out, {vector, other},
+                {requires_grad(other) ? vector : Tensor(), requires_grad(vector) ? other : Tensor()},
+                [=](Backward& call) {
+                  const Tensor& grad = call.grad;
+                  if (call.needs(0))
+                    call.give(0, grad.dim() == 0 ? call.saved(1) * grad
+                                 : vector_first  ? multiply_vector(call.saved(1), grad)
+                                                 : multiply_vector(grad, call.saved(1)));
+                  if (!call.needs(1)) return;
+                  if (grad.dim() == 0) return call.give(1, call.saved(0) * grad);
+                  const Tensor outer = vector_first != by_columns ? unsqueeze(call.saved(0), 1) * grad
+                                                                  : unsqueeze(grad, 1) * call.saved(0);
+                  call.give(1, by_columns ? transposed(outer) : outer);
                 });
 }
 
@@ -82,6 +122,10 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   PYDL_CHECK(Value, a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() > 1 ? -2 : 0), "matmul: shapes ",
              a.sizes(), " and ", b.sizes(),
              " cannot be multiplied; the columns of one must match the rows of the other");
+  if (a.dim() + b.dim() < 4 && is_floating(a.dtype())) {
+    check_real_operands("matmul", a, {b});
+    return multiply_vector(a, b);
+  }
   if (b.dim() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), Dims{-1});
   if (a.dim() == 1) return squeeze(matmul(unsqueeze(a, 0), b), Dims{-2});
   const Dims batch = broadcast_sizes("matmul", leading(a, 2), leading(b, 2));
