@@ -13,8 +13,8 @@ from typing import Any, Self
 
 _ROOT = Path(__file__).resolve().parent.parent
 _THREAD_VARIABLES = ("PYDL_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# Some machines set these, and they make NumPy's products slower than they come.
-_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# Some machines set these, and they make NumPy's products, or the start of a checkout's commands, slower than they come.
+_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 class WorkerError(Exception):

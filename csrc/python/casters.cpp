@@ -22,6 +22,10 @@ py::object fill_tuple(PyObject* tuple, const Dims& values) {
   return py::reinterpret_steal<py::object>(tuple);
 }
 
+PyTypeObject* tuple_type(const char* name) {
+  return reinterpret_cast<PyTypeObject*>(py::object(py::module_::import("pydl._tuples").attr(name)).release().ptr());
+}
+
 }  // namespace
 
 const char* type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
@@ -104,14 +108,18 @@ py::object to_python(const Scalar& value) {
 py::object to_python(const Dims& values) { return fill_tuple(PyTuple_New(values.size()), values); }
 
 py::object to_python(const Shape& sizes) {
-  static auto* const type =
-      reinterpret_cast<PyTypeObject*>(py::object(py::module_::import("pydl._tuples").attr("Size")).release().ptr());
+  static PyTypeObject* const type = tuple_type("Size");
   return fill_tuple(type->tp_alloc(type, sizes.size()), sizes);
 }
 
 py::object to_python(const Indexed& pair) {
-  static const py::handle type = py::object(py::module_::import("pydl._tuples").attr("Indexed")).release();
-  return type(pair.values, pair.indices);
+  static PyTypeObject* const type = tuple_type("Indexed");
+  py::object values = wrap(pair.values), indices = wrap(pair.indices);
+  const auto result = py::reinterpret_steal<py::object>(type->tp_alloc(type, 2));
+  if (!result) throw py::error_already_set();
+  PyTuple_SET_ITEM(result.ptr(), 0, values.release().ptr());
+  PyTuple_SET_ITEM(result.ptr(), 1, indices.release().ptr());
+  return result;
 }
 
 }  // namespace pydl::python
