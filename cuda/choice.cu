@@ -42,7 +42,7 @@ struct SampleBody {
     const int64_t row = i / job.samples;
     const double* own = totals + row * job.stretches();
     if (!(own[job.stretches() - 1] > 0)) reporter.report(Fault::TooFewWeights, 0, 1);
-    job.keys[i] = job.position<float>(row, own, job.keys[i]);
+    job.place<float, 1>(row, own, i);
   }
 };
 

@@ -27,8 +27,8 @@ _METADATA_KEY = "pydl"
 _MAX_HEADER = 100_000_000  # The limit of safetensors readers.
 _MAX_AXES, _MAX_TENSOR_AXES = 64, 12  # of an array, and of a tensor
 _BLOCK = 1 << 24
-_CACHED_BLOCK = 1 << 18  # What is read is copied once more, while it is still in the cache.
 _TORCH_SUFFIXES = (".pt", ".pth", ".pth.tar")
+_TYPE_NAMES = {np.dtype(name): stored for stored, name in ARRAY_TYPES.items()}
 # Entries of these types are read straight into tensors. Bools are not, as their bytes may be other than 0 and 1.
 _TENSOR_TYPES = {"U8": _C.uint8, "I32": _C.int32, "I64": _C.int64, "F32": _C.float32, "F64": _C.float64}
 
@@ -139,11 +139,12 @@ def _check_file(f: object, function: str, method: str) -> None:
         raise InvalidTypeError(f"{function}: f must be a path or an open binary file, not {type(f).__name__}")
 
 
-def _blocks(arrays: Iterable[np.ndarray], size: int = _BLOCK) -> Iterator[memoryview]:
+def _blocks(arrays: Iterable[np.ndarray]) -> Iterator[memoryview]:
     """Their bytes, in pieces between which Ctrl-C is heard."""
     for array in arrays:
-        flat = array.reshape(-1).view(np.uint8)
-        yield from (flat[start : start + size].data for start in range(0, len(flat), size))
+        flat = array.ravel().view(np.uint8).data
+        for start in range(0, len(flat), _BLOCK):
+            yield flat[start : start + _BLOCK]
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> int:
@@ -176,12 +177,11 @@ def _to_safetensors(obj: Any) -> Iterable[bytes | memoryview]:
     text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
     # The widest elements come first, so that every array is aligned.
     arrays = dict(sorted(splitter.arrays.items(), key=lambda item: (-item[1].itemsize, item[0])))
-    types = {name: stored for stored, name in ARRAY_TYPES.items()}
     entries: dict[str, Any] = {"__metadata__": {_METADATA_KEY: text}}
     end = 0
     for name, array in arrays.items():
         start, end = end, end + array.nbytes
-        entries[name] = {"dtype": types[array.dtype.name], "shape": array.shape, "data_offsets": (start, end)}
+        entries[name] = {"dtype": _TYPE_NAMES[array.dtype], "shape": array.shape, "data_offsets": (start, end)}
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)
     if len(header) > _MAX_HEADER:
@@ -224,19 +224,26 @@ class _Entries:
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise UnreadableError(f"its header is damaged ({error})") from error
         except MemoryError:  # The declared sizes may be false.
+            spare = memoryview(bytearray(_BLOCK))
             while self._position < self._size:
-                self._next(min(self._size - self._position, _BLOCK))
+                self._fill(spare[: min(self._size - self._position, _BLOCK)])
             raise
         self.arrays = {name: arrays[name] for name in header}
 
     def _cut_short(self) -> UnreadableError:
         return UnreadableError(f"it is cut short: it has {self._position} bytes and needs at least {self._size}")
 
-    def _next(self, most: int) -> bytes:
-        if not (block := self._file.read(most)):
-            raise self._cut_short()
-        self._position += len(block)
-        return block
+    def _fill(self, block: memoryview) -> None:
+        while block:
+            if hasattr(self._file, "readinto"):
+                count = self._file.readinto(block)
+            else:
+                count = len(piece := self._file.read(len(block)))
+                block[:count] = piece
+            if not count:
+                raise self._cut_short()
+            self._position += count
+            block = block[count:]
 
     def _read(self, name: str, dtype: str, shape: list[int]) -> np.ndarray:
         if dtype in _TENSOR_TYPES and len(shape) <= _MAX_TENSOR_AXES:
@@ -244,12 +251,8 @@ class _Entries:
             array = tensor.numpy()
         else:
             array = np.empty(shape, _stored_type(name, dtype))
-        for block in _blocks([array], _CACHED_BLOCK):
-            filled = 0
-            while filled < len(block):
-                piece = self._next(len(block) - filled)
-                block[filled : filled + len(piece)] = piece
-                filled += len(piece)
+        for block in _blocks([array]):
+            self._fill(block)
         return from_bfloat16(array.reshape(-1)).reshape(shape) if dtype == "BF16" else array
 
 

@@ -41,9 +41,12 @@ void Backend::run(const Context& context, const Choose& job) {
   fault.raise_if_any(context.op, Fault::TooFewWeights, 1);
   const int64_t keys = job.rows * job.samples;
   parallel_ranges(keys, 8, per_sample * static_cast<double>(keys), [=](int64_t begin, int64_t end) {
-    for (int64_t i = begin, row = begin / job.samples; i < end; ++row)
-      for (const int64_t last = lesser(end, (row + 1) * job.samples); i < last; ++i)
-        job.keys[i] = job.position<real>(row, totals + row * stretches, job.keys[i]);
+    constexpr int kWidth = 8;
+    for (int64_t i = begin, row = begin / job.samples; i < end; ++row) {
+      const int64_t last = lesser(end, (row + 1) * job.samples);
+      for (; i + kWidth <= last; i += kWidth) job.place<real, kWidth>(row, totals + row * stretches, i);
+      for (; i < last; ++i) job.place<real, 1>(row, totals + row * stretches, i);
+    }
   });
 }
 

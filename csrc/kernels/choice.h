@@ -41,22 +41,25 @@ struct Choose {
     return (parts[0] + parts[2]) + (parts[1] + parts[3]);
   }
 
-  // `totals` are the running sums of the row's weight_of.
-  template <class T>
-  PYDL_INLINE int64_t position(int64_t row, const double* totals, int64_t key) const {
-    const double target = static_cast<double>(key) / (int64_t{1} << kBits) * totals[stretches() - 1];
-    int64_t stretch = 0;
+  // Does kWidth keys of a row from `at` on, side by side so that their loads overlap. `totals` are the running sums of
+  // the row's weight_of.
+  template <class T, int kWidth>
+  PYDL_INLINE void place(int64_t row, const double* totals, int64_t at) const {
+    double targets[kWidth];
+    int64_t found[kWidth] = {};
+    for (int k = 0; k < kWidth; ++k)
+      targets[k] = static_cast<double>(keys[at + k]) / (int64_t{1} << kBits) * totals[stretches() - 1];
     for (int64_t left = stretches(); left > 1; left -= left / 2)
-      stretch += left / 2 & -int64_t{totals[stretch + left / 2 - 1] <= target};
-    const T* w = static_cast<const T*>(weights) + row * count;
-    double rest = target - (stretch ? totals[stretch - 1] : 0);
-    // If rounding leaves some of `rest` over, the last positive weight takes it.
-    int64_t chosen = stretch * kStretch;
-    for (int64_t i = chosen, end = lesser(i + kStretch, count); i < end; ++i) {
-      chosen = w[i] > 0 ? i : chosen;
-      if ((rest -= w[i]) < 0) break;
+      for (int k = 0; k < kWidth; ++k) found[k] += left / 2 & -int64_t{totals[found[k] + left / 2 - 1] <= targets[k]};
+    for (int k = 0; k < kWidth; ++k) {
+      const int64_t first = found[k] * kStretch, length = lesser(kStretch, count - first);
+      const T* w = static_cast<const T*>(weights) + row * count + first;
+      double rest = targets[k] - (first ? totals[found[k] - 1] : 0);
+      int64_t passed = 0;
+      for (int64_t i = 0; i + 1 < length; ++i) passed += (rest -= w[i]) >= 0;
+      while (passed > 0 && w[passed] == 0) --passed;  // rounding has left some of `rest` over
+      keys[at + k] = first + passed;
     }
-    return chosen;
   }
 };
 
