@@ -1,6 +1,5 @@
 """Norms and products under PyTorch's `linalg` names. There are no factorisations or solvers."""
 
-from pydl import _tensor
 from pydl._C import InvalidValueError, Tensor, matmul
 from pydl._tensor._common import DType, Ints, axes, ints
 
@@ -11,7 +10,7 @@ def vector_norm(
     x: Tensor, ord: float = 2, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType = None
 ) -> Tensor:
     """The `ord`-norm of the elements on the axes `dim`, by default all."""
-    return _tensor.norm(x, ord, dim, keepdim, dtype=dtype)
+    return Tensor.norm(x, ord, dim, keepdim, dtype=dtype)
 
 
 def matrix_norm(
@@ -22,10 +21,10 @@ def matrix_norm(
     if len(dims) != 2:
         raise InvalidValueError(f"matrix_norm: dim must name two axes, got {dim}")
     if ord == "fro":
-        return _tensor.norm(A, 2, dims, keepdim, dtype=dtype)
+        return Tensor.norm(A, 2, dims, keepdim, dtype=dtype)
     if isinstance(ord, str) or abs(ord) not in (1, float("inf")):
         raise InvalidValueError(f'matrix_norm: ord must be "fro", ±1 or ±inf, got {ord!r}, which needs an SVD')
-    sums = _tensor.norm(A, 1, dims[0] if abs(ord) == 1 else dims[1], True, dtype=dtype)
+    sums = Tensor.norm(A, 1, dims[0] if abs(ord) == 1 else dims[1], True, dtype=dtype)
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)
 
 
@@ -35,7 +34,7 @@ def norm(
     """`vector_norm` over one axis and `matrix_norm` over two; without `ord`, the 2-norm of the elements."""
     dims = list(range(A.ndim)) if dim is None else ints(dim)
     if ord is None or (len(dims) == 1 and not isinstance(ord, str)):
-        return _tensor.norm(A, ord, dims, keepdim, dtype=dtype)
+        return Tensor.norm(A, ord, dims, keepdim, dtype=dtype)
     return matrix_norm(A, ord, dims, keepdim, dtype=dtype)
 
 
