@@ -29,20 +29,6 @@ Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * fact
 // What each of two factors has to keep for the gradient of the other.
 Tensor kept_for(const Tensor& other, const Tensor& factor) { return requires_grad(other) ? factor : Tensor(); }
 
-// A matrix or a vector times a vector.
-Tensor times_vector(const char* op, const Tensor& a, const Tensor& v) {
-  if (!tracks(TensorList{a, v})) return matmul(a, v);
-  const bool by_columns = a.dim() == 2 && a.stride(0) == 1 && a.stride(1) != 1;
-  return record(op, matmul(a.alias(), v.alias()).alias(), {a, v}, {kept_for(v, a), kept_for(a, v)}, [=](Backward& b) {
-    const Tensor& g = b.grad;
-    if (b.needs(0))
-      b.give(0, g.dim() == 0 ? g * b.saved(1)
-                : by_columns ? transpose(outer(b.saved(1), g), 0, 1)
-                             : outer(g, b.saved(1)));
-    if (b.needs(1)) b.give(1, g.dim() == 0 ? g * b.saved(0) : mv(transpose(b.saved(0), 0, 1), g));
-  });
-}
-
 // offset + alpha * outer(u, v) in one pass, or without an offset the product alone. All have one floating-point type.
 Tensor rank_one(const char* op, const Tensor& offset, const Tensor& u, const Tensor& v, double alpha) {
   const Tensor column = u.alias({u.size(0), 1}, {u.stride(0), 1}, u.offset());
@@ -98,13 +84,13 @@ Tensor as_matrix(const Tensor& x, Dims row_axes, const Dims& column_axes, const 
 Tensor dot(const Tensor& a, const Tensor& b) {
   check_axes("dot", "input", a, 1);
   check_axes("dot", "tensor", b, 1);
-  return times_vector("dot", a, b);
+  return matmul(a, b);
 }
 
 Tensor mv(const Tensor& matrix, const Tensor& vector) {
   check_axes("mv", "input", matrix, 2);
   check_axes("mv", "vec", vector, 1);
-  return times_vector("mv", matrix, vector);
+  return matmul(matrix, vector);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {
@@ -115,7 +101,7 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 
 Tensor inner(const Tensor& a, const Tensor& b) {
   if (a.dim() == 0 || b.dim() == 0) return a * b;
-  return b.dim() == 1 && a.dim() <= 2 ? times_vector("inner", a, b) : tensordot(a, b, {-1}, {-1});
+  return b.dim() == 1 ? matmul(a, b) : tensordot(a, b, {-1}, {-1});
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& a_axes, const Dims& b_axes) {
@@ -186,7 +172,7 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta,
 Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
   check_axes("addmv", "mat", a, 2);
   check_axes("addmv", "vec", b, 1);
-  return add_product("addmv", input, times_vector("mv", a, b), beta, alpha);
+  return add_product("addmv", input, matmul(a, b), beta, alpha);
 }
 
 Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {

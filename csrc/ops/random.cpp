@@ -59,7 +59,6 @@ Tensor drop(const char* op, const Tensor& x, Dropout job, const Tensor& ticket, 
 }
 
 Tensor drop(const char* op, const Tensor& x, double p, double scale, double kept_shift, double dropped_shift) {
-  PYDL_CHECK(Value, p >= 0 && p <= 1, op, ": p must be between 0 and 1, got ", p);
   if (p == 0 || x.numel() == 0) return x;
   check_real_operands(op, x);
   if (p == 1) return x * 0;
