@@ -148,11 +148,11 @@ def _blocks(arrays: Iterable[np.ndarray]) -> Iterator[memoryview]:
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> int:
-    import zlib
+    from zlib_ng import zlib_ng  # Its CRC is many times faster than zlib's.
 
     total = 0
     for block in _blocks(arrays[name] for name in sorted(arrays)):
-        total = zlib.crc32(_C._shorten_for_crc(block, total), total)
+        total = zlib_ng.crc32(block, total)
     return total
 
 
@@ -215,6 +215,8 @@ class _Entries:
         try:
             header = json.loads(data.getvalue()[8 : 8 + header_size].decode())
             self.metadata: dict[str, str] = {**(header.pop("__metadata__", None) or {})}
+            if not all(isinstance(text, str) for text in self.metadata.values()):
+                raise ValueError("its metadata must be strings")
             order = sorted(header, key=lambda name: header[name]["data_offsets"])
             end = 0
             for name in order:
@@ -268,7 +270,7 @@ def _end_of(name: str, entry: dict[str, Any], start: int) -> int:
     if type(shape) is not list or len(shape) > _MAX_AXES or not all(type(n) is int and n >= 0 for n in shape):
         raise ValueError(f"the shape of {name!r} is not a list of sizes")
     end = start + math.prod(shape) * _stored_type(name, entry["dtype"]).itemsize
-    if entry["data_offsets"] != [start, end]:
+    if entry["data_offsets"] != [start, end] or not all(type(n) is int for n in entry["data_offsets"]):
         raise ValueError(f"{name!r} should lie at bytes {start} to {end} of the data")
     return end
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors
+import safetensors.numpy
 import safetensors.torch
 import torch
 
@@ -202,7 +203,7 @@ def test_a_file_cut_or_changed_at_any_byte(tmp_path):
             pydl.load(path)
 
 
-@pytest.mark.parametrize("size", [0, 4799, 4800, 4801, 4816, 10_592, 10_608, 100_003])
+@pytest.mark.parametrize("size", [0, 100_003])
 def test_the_checksum_is_crc32(size):
     parts = [np.random.default_rng(seed).bytes(size) for seed in range(3)]
     data = saved(parts)
@@ -224,26 +225,46 @@ def test_a_stream_that_gives_a_few_bytes_at_a_time():
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "size", "valid"),
     [
-        {"data_offsets": [0, 4]},
-        {"data_offsets": [8, 12]},
-        {"data_offsets": [4, 12]},
-        {"data_offsets": None},
-        {"shape": [-1, -1]},
-        {"shape": [1.0]},
-        {"shape": 1},
-        {"shape": [1] * 65},
-        {"shape": [0, 2**70], "data_offsets": [4, 4]},
-        {"dtype": []},
+        ({}, 8, True),
+        ({"shape": []}, 8, True),
+        ({"shape": [0, 3], "data_offsets": [0, 0]}, 4, True),
+        ({}, 7, False),
+        ({}, 9, False),
+        ({"data_offsets": [0, 4]}, 4, False),
+        ({"data_offsets": [2, 6]}, 6, False),
+        ({"data_offsets": [8, 12]}, 12, False),
+        ({"data_offsets": [4, 12]}, 12, False),
+        ({"data_offsets": [8, 4]}, 8, False),
+        ({"data_offsets": [4.0, 8]}, 8, False),
+        ({"data_offsets": None}, 8, False),
+        ({"shape": [2]}, 8, False),
+        ({"shape": [-1, -1]}, 8, False),
+        ({"shape": [1.0]}, 8, False),
+        ({"shape": [True]}, 8, False),
+        ({"shape": 1}, 8, False),
+        ({"shape": [0, 2**70], "data_offsets": [4, 4]}, 4, False),
+        ({"dtype": []}, 8, False),
+        ({"dtype": "F64"}, 8, False),
+        ({"metadata": {"format": 1}}, 8, False),
+        ({"metadata": ["format"]}, 8, False),
     ],
     ids=str,
 )
-def test_entries_must_tile_the_data(change):
+def test_headers_are_judged_as_by_safetensors(change, size, valid, tmp_path):
     first = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
-    header = json.dumps({"a": first, "b": first | {"data_offsets": [4, 8]} | change}).encode()
-    with pytest.raises(ValueError, match="header is damaged"):
-        pydl.load(io.BytesIO(len(header).to_bytes(8, "little") + header + bytes(12)))
+    entries = {"b": first | {"data_offsets": [4, 8]} | change, "a": first}
+    header = json.dumps({"__metadata__": entries["b"].pop("metadata", {})} | entries).encode()
+    (path := tmp_path / "file").write_bytes(len(header).to_bytes(8, "little") + header + bytes(range(size)))
+    if valid:
+        theirs = safetensors.numpy.load_file(path)
+        assert {name: x.tolist() for name, x in pydl.load(path).items()} == {k: x.tolist() for k, x in theirs.items()}
+        return
+    with pytest.raises(safetensors.SafetensorError):
+        safetensors.deserialize(path.read_bytes())
+    with pytest.raises(ValueError, match=r"damaged|cut short"):
+        pydl.load(path)
 
 
 class Trap:

@@ -1,5 +1,4 @@
 // Sharing memory with other libraries, through NumPy's protocol and DLPack.
-#include "core/crc.h"
 #include "ops/launch.h"
 #include "python/bind.h"
 #include "python/conversion.h"
@@ -151,18 +150,11 @@ py::object to_numpy(In self, bool force) {
   return share_as_array(to(self.alias(), self.dtype(), {}));
 }
 
-py::bytes shorten_buffer(const py::buffer& buffer, uint32_t crc) {
-  const py::buffer_info bytes = buffer.request();
-  PYDL_CHECK(Type, bytes.ndim == 1 && bytes.itemsize == 1 && bytes.strides[0] == 1, "expected contiguous bytes");
-  return shorten_for_crc({static_cast<const char*>(bytes.ptr), static_cast<size_t>(bytes.size)}, crc);
-}
-
 }  // namespace
 
 void bind_exchange(py::module_& module) {
   function(module, "from_numpy", [](const py::object& array) { return borrow_array(array); }, "array"_a);
   function(module, "from_dlpack", from_dlpack, "source"_a);
-  function(module, "_shorten_for_crc", shorten_buffer, "message"_a, "crc"_a);
   method("numpy", to_numpy, "self"_a, py::kw_only(), "force"_a = false);
   method(
       "__array__",
