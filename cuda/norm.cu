@@ -229,7 +229,7 @@ struct LayerNormBody {
     const float origin = row.exists() ? xs.memory[0] : 0;
     float sum = 0, squares = 0;
     row.each([&](int64_t, float x) { sum += x - origin; }, xs);
-    const float mean = origin + row.sum(sum) * per_column;
+    const float mean = n.centred ? origin + row.sum(sum) * per_column : 0;
     row.each([&](int64_t, float x) { squares += (x - mean) * (x - mean); }, xs);
     const float rstd = 1 / sqrtf(row.sum(squares) * per_column + static_cast<float>(n.eps));
     const auto y = [&](int64_t, float x, float weight, float bias) { return normalised(x, mean, rstd, weight, bias); };
@@ -258,7 +258,7 @@ struct LayerInputGradient {
     };
     row.each(gather, xs, dys, weights);
     sums = row.sum(sums);
-    const float level = sums.x * per_column, slope = sums.y * per_column;
+    const float level = n.centred ? sums.x * per_column : 0, slope = sums.y * per_column;
     const auto dx = [&](int64_t, float x, float dy, float weight) {
       return (dy * weight - level - (x - mean) * rstd * slope) * rstd;
     };

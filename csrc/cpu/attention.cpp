@@ -3,10 +3,9 @@
 // A tile is held transposed: a row for each key, and the queries in the lanes. The softmax then never crosses lanes,
 // and keys and values are the microkernel's left operand, which is read where it lies. Only a block of queries is
 // rearranged, once for all its tiles.
-#include "kernels/attention.h"
+#include "cpu/attention.h"
 
-#include "cpu/microkernel.h"
-#include "cpu/simd/math.h"
+#include "cpu/lookahead.h"
 #include "cpu/simd/words.h"
 
 namespace pydl::cpu::PYDL_COPY {
@@ -32,126 +31,83 @@ PYDL_INLINE void for_columns(const real* from, int64_t stride, int64_t rows, int
   });
 }
 
-// Up to kQueries neighbouring queries of one head. What it reads or sums is held as [width, kQueries], except by a
-// thin block, as in decoding: that would leave most lanes empty, so it holds [count, width in whole vectors].
+// Up to kQueries neighbouring queries of one head. What it reads or sums is held as [width, kQueries].
 struct Block {
   const AttentionInput& in;
+  Lookahead& ahead;
   int64_t batch, head, first, count;
-  bool thin;
 
-  Block(const AttentionInput& input, int64_t batch_index, int64_t head_index, int64_t index)
+  Block(const AttentionInput& input, Lookahead& next, int64_t batch_index, int64_t head_index, int64_t index)
       : in(input),
+        ahead(next),
         batch(batch_index),
         head(head_index),
         first(index * kQueries),
-        count(lesser(kQueries, in.queries - first)),
-        thin(4 * count <= kLanes) {}
+        count(lesser(kQueries, in.queries - first)) {}
 
   real* own(const Heads& array) const { return array.at<real>(batch, head, first); }
   real* from_key(const Heads& array, int64_t key) const { return array.at<real>(batch, head / in.group, key); }
   int64_t normaliser_offset() const { return (batch * in.heads + head) * 2 * in.queries + first; }
-
-  static int64_t pitch(int64_t width) { return round_up(width, kLanes); }
+  int64_t seen() const { return keys_seen(in, batch, head, first, count); }
 
   // held = the block's rows of `array` times `scale`
   void read(const Heads& array, int64_t width, real scale, real* held) const {
-    const real* from = own(array);
-    const int64_t stride = array.row_stride;
-    if (thin) {
-      for (int64_t row = 0; row < count; ++row)
-        for_vectors(width, [=](int64_t i, int64_t n) PYDL_LAMBDA {
-          select(Mask::first(n), Vec::load(from + row * stride + i, n) * Vec(scale), Vec(0))
-              .store(held + row * pitch(width) + i);
-        });
-    } else {
-      for_columns(from, stride, count, width, [=](int64_t column, int64_t row, int64_t, Vec v) PYDL_LAMBDA {
-        (v * Vec(scale)).store(held + column * kQueries + row);
-      });
-    }
+    for_columns(own(array), array.row_stride, count, width,
+                [=](int64_t column, int64_t row, int64_t, Vec v)
+                    PYDL_LAMBDA { (v * Vec(scale)).store(held + column * kQueries + row); });
   }
 
   // The block's rows of `array` = held, plus their old values with `accumulate`.
   void write(const Heads& array, int64_t width, const real* held, bool accumulate) const {
     real* to = own(array);
     const int64_t stride = array.row_stride;
-    const auto put = [=](int64_t row, int64_t column, int64_t n, Vec v) PYDL_LAMBDA {
+    for_columns(held, kQueries, width, count, [=](int64_t row, int64_t column, int64_t n, Vec v) PYDL_LAMBDA {
       real* out = to + row * stride + column;
       (accumulate ? v + Vec::load(out, n) : v).store(out, n);
-    };
-    if (!thin) return for_columns(held, kQueries, width, count, put);
-    for (int64_t row = 0; row < count; ++row)
-      for_vectors(width,
-                  [=](int64_t i, int64_t n) PYDL_LAMBDA { put(row, i, n, Vec::load(held + row * pitch(width) + i)); });
-  }
-
-  // Multiplies what is held for the vector of queries from `lane`.
-  void rescale(real* held, int64_t width, int64_t lane, Vec factors) const {
-    const auto scale = [](real* at, Vec factor) PYDL_LAMBDA { (Vec::load(at) * factor).store(at); };
-    if (thin) {
-      for (int row = 0; row < count; ++row)
-        for (int64_t i = 0; i < width; i += kLanes) scale(held + row * pitch(width) + i, Vec(factors[row]));
-    } else {
-      for (int64_t i = 0; i < width; ++i) scale(held + i * kQueries + lane, factors);
-    }
+    });
   }
 
   // tile [keys, kQueries] = the dot products of `array`'s rows from `key` with those held
   void project(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* held, real* tile) const {
-    const real* from = from_key(array, key);
-    const int64_t stride = array.row_stride, rows = count;
-    if (!thin)
-      return multiply({keys, round_up(rows, kLanes), width, from, {stride}, 1, block_panels(held), tile, {kQueries}});
-    for (int64_t k = 0; k < keys; ++k, from += stride) {
-      Vec dots(0);
-      for (int64_t row = rows; row-- > 0;) {
-        Vec sum(0);
-        const real* query = held + row * pitch(width);
-        for_vectors(width, [&](int64_t i, int64_t n)
-                               PYDL_LAMBDA { sum = fma(Vec::load(from + i, n), Vec::load(query + i), sum); });
-        dots = select(Mask::first(row + 1), sum_across(sum), dots);
-      }
-      dots.store(tile + k * kQueries);
-    }
+    ahead.multiply({keys,
+                    round_up(count, kLanes),
+                    width,
+                    from_key(array, key),
+                    {array.row_stride},
+                    1,
+                    block_panels(held),
+                    tile,
+                    {kQueries}});
   }
 
   // held = the sums of `array`'s rows from `key`, weighted by the tile, plus the old ones with `accumulate`
   void combine(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* tile, real* held,
                bool accumulate) const {
-    const real* from = from_key(array, key);
-    const int64_t stride = array.row_stride;
-    if (!thin) {
-      Product p{width, round_up(count, kLanes), keys, from, {1}, stride, block_panels(tile), held, {kQueries}};
-      p.accumulate = accumulate;
-      return multiply(p);
-    }
-    // The microkernel reads whole vectors, so it leaves a partial one at the end of each row.
-    const int64_t whole = width / kLanes * kLanes, n = width - whole;
-    if (whole)
-      multiply({count,
-                whole,
-                keys,
-                tile,
-                {1},
-                kQueries,
-                {from, stride, kTileColumns},
-                held,
-                {pitch(width)},
-                nullptr,
-                accumulate});
-    for (int64_t row = 0; n && row < count; ++row) {
-      real* to = held + row * pitch(width) + whole;
-      Vec sum = accumulate ? Vec::load(to) : Vec(0);
-      for (int64_t k = 0; k < keys; ++k)
-        sum = fma(Vec(tile[k * kQueries + row]), Vec::load(from + k * stride + whole, n), sum);
-      sum.store(to);
-    }
+    ahead.multiply({width,
+                    round_up(count, kLanes),
+                    keys,
+                    from_key(array, key),
+                    {1},
+                    array.row_stride,
+                    block_panels(tile),
+                    held,
+                    {kQueries},
+                    nullptr,
+                    accumulate});
   }
 
-  // array [keys from `key`, width] += tile * rows [count, width]
-  void scatter(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* tile, Panels rows) const {
-    multiply({keys, width, count, tile, {kQueries}, 1, rows, from_key(array, key), {array.row_stride}, nullptr, true});
+  // array [keys from `key`, width] = tile * rows [count, width], plus the old values with `accumulate`
+  void scatter(const Heads& array, int64_t width, int64_t key, int64_t keys, const real* tile, Panels rows,
+               bool accumulate) const {
+    ahead.multiply(
+        {keys, width, count, tile, {kQueries}, 1, rows, from_key(array, key), {array.row_stride}, nullptr, accumulate});
   }
 };
+
+// Multiplies what is held for one vector of queries.
+PYDL_INLINE void rescale(real* held, int64_t width, Vec factors) {
+  for (int64_t i = 0; i < width; ++i) (Vec::load(held + i * kQueries) * factors).store(held + i * kQueries);
+}
 
 // The least `end` from `begin` up such that a row of the mask hides all the keys in [end, limit).
 int64_t visible_end(const uint8_t* allowed, int64_t begin, int64_t limit) {
@@ -167,18 +123,6 @@ int64_t visible_end(const real* terms, int64_t begin, int64_t limit) {
   while (limit - kLanes >= begin && !any(Vec::load(terms + limit - kLanes) != Vec(-kInfinity))) limit -= kLanes;
   while (limit > begin && terms[limit - 1] == -kInfinity) --limit;
   return limit;
-}
-
-// How many keys the block has to look at. Padding at the end, or a causal mask given as a tensor, costs no products.
-int64_t keys_seen(const Block& block) {
-  const AttentionInput& in = block.in;
-  const int64_t limit = in.keys_seen(block.first + block.count);
-  if (!in.mask.data) return limit;
-  int64_t end = 0;
-  for (int64_t row = block.first + (in.mask.row_stride ? block.count : 1); row-- > block.first && end < limit;)
-    end = in.boolean ? visible_end(in.mask.at<uint8_t>(block.batch, block.head, row), end, limit)
-                     : visible_end(in.mask.at<real>(block.batch, block.head, row), end, limit);
-  return end;
 }
 
 // `spare` has room for a tile.
@@ -198,7 +142,7 @@ void apply_mask(const Block& block, int64_t key, int64_t keys, real* tile, real*
   }
   const auto add = [=](int64_t k, int64_t lane, int64_t, Vec term) PYDL_LAMBDA {
     real* at = tile + k * kQueries + lane;
-    select(term == Vec(-kInfinity), term, Vec::load(at) + term).store(at);
+    with_term(Vec::load(at), term).store(at);
   };
   if (rows > 1) return for_columns(terms, stride, rows, keys, add);
   for (int64_t k = 0; k < keys; ++k)
@@ -247,9 +191,6 @@ PYDL_INLINE Vec column_peak(const real* column, int64_t keys, Vec peak) {
   return max(max(peaks[0], peaks[1]), max(peaks[2], peaks[3]));
 }
 
-// What to subtract from scores whose maximum is `peak`.
-PYDL_INLINE Vec top_of(Vec peak) { return select(peak == Vec(-kInfinity), Vec(0), peak); }
-
 // A thread's memory.
 struct Workspace {
   real *tile, *spare, *queries, *sums, *douts, *query_rows, *dout_rows;
@@ -259,8 +200,8 @@ struct Workspace {
   }
   static int64_t size(const AttentionInput& in) { return 2 * kKeys * kQueries + 5 * part(in); }
 
-  Workspace(const AttentionInput& in, const Scratch& scratch, int worker)
-      : tile(scratch.as<real>() + worker * size(in)),
+  Workspace(const AttentionInput& in, real* memory)
+      : tile(memory),
         spare(tile + kKeys * kQueries),
         queries(spare + kKeys * kQueries),
         sums(queries + part(in)),
@@ -271,7 +212,7 @@ struct Workspace {
 
 void forward_block(const Attention& a, const Block& block, const Workspace& memory) {
   const AttentionInput& in = a.input;
-  const int64_t seen = keys_seen(block);
+  const int64_t seen = block.seen();
   real *tile = memory.tile, *sums = memory.sums;
   Vec peaks[kQueries / kLanes], totals[kQueries / kLanes];
   for (int v = 0; v < kQueries / kLanes; ++v) peaks[v] = Vec(-kInfinity), totals[v] = Vec(0);
@@ -290,7 +231,7 @@ void forward_block(const Attention& a, const Block& block, const Workspace& memo
         total += term;
         (term * keep).store(tile + at);
       });
-      if (key && any(peak != peaks[v])) block.rescale(sums, in.value_depth, lane, decay);
+      if (key && any(peak != peaks[v])) rescale(sums + lane, in.value_depth, decay);
       totals[v] = select(peak == peaks[v], totals[v], totals[v] * decay) + total;
       peaks[v] = peak;
     }
@@ -299,21 +240,27 @@ void forward_block(const Attention& a, const Block& block, const Workspace& memo
 
   real* normaliser = static_cast<real*>(a.normaliser) + block.normaliser_offset();
   for_vectors(block.count, [&](int64_t lane, int64_t n) PYDL_LAMBDA {
-    const Vec total = totals[lane / kLanes], factor = select(total == Vec(0), total, Vec(1) / total);
+    const Vec factor = factor_of(totals[lane / kLanes]);
     top_of(peaks[lane / kLanes]).store(normaliser + lane, n);
     factor.store(normaliser + in.queries + lane, n);
-    block.rescale(sums, in.value_depth, lane, factor);
+    rescale(sums + lane, in.value_depth, factor);
   });
   block.write(a.out, in.value_depth, sums, false);
 }
 
-// Adds the block's gradients over every `parts`th tile from number `part`. Unless `accumulate`, dquery is replaced.
-void backward_block(const AttentionBackward& a, const Block& block, int64_t part, int64_t parts, bool accumulate,
-                    const Workspace& memory) {
+// A block meets every `parts`th tile from number `part`. It either adds to the gradients or replaces them.
+struct Round {
+  int64_t part, parts;
+  bool adds_to_queries, adds_to_keys;
+};
+
+void backward_block(const AttentionBackward& a, const Block& block, const Round& round, const Workspace& memory) {
   const AttentionInput& in = a.input;
-  const int64_t seen = keys_seen(block), first_key = part * kKeys;
+  const int64_t seen = block.seen(), first_key = round.part * kKeys, step = round.parts * kKeys;
+  for (int64_t key = first_key; !round.adds_to_keys && key < in.keys; key += step)
+    clear_keys(a, block.batch, block.head / in.group, greater(key, seen), lesser(key + kKeys, in.keys));
   if (first_key >= seen) {
-    for (int64_t row = 0; !accumulate && row < block.count; ++row)
+    for (int64_t row = 0; !round.adds_to_queries && row < block.count; ++row)
       __builtin_memset(block.own(a.dquery) + row * a.dquery.row_stride, 0, in.depth * sizeof(real));
     return;
   }
@@ -325,16 +272,11 @@ void backward_block(const AttentionBackward& a, const Block& block, int64_t part
   const Panels queries = pack({block.count, in.depth}, block.own(in.query), in.query.row_stride, 1, memory.query_rows);
   const Panels douts = pack({block.count, in.value_depth}, block.own(a.dout), a.dout.row_stride, 1, memory.dout_rows);
 
-  real means[kQueries] = {};  // of the weights' gradients, under the weights
-  for (int64_t row = 0; row < block.count; ++row) {
-    const real *out = block.own(a.out) + row * a.out.row_stride, *dout = block.own(a.dout) + row * a.dout.row_stride;
-    Vec sum(0);
-    for_vectors(in.value_depth, [&](int64_t i, int64_t n)
-                                    PYDL_LAMBDA { sum = fma(Vec::load(out + i, n), Vec::load(dout + i, n), sum); });
-    means[row] = reduce_sum(sum);
-  }
+  real means[kQueries] = {};
+  for (int64_t row = 0; row < block.count; ++row)
+    means[row] = mean_gradient(a, block.batch, block.head, block.first + row);
 
-  for (int64_t key = first_key; key < seen; key += parts * kKeys) {
+  for (int64_t key = first_key; key < seen; key += step) {
     const int64_t keys = lesser(kKeys, seen - key);
     score(block, key, keys, memory.queries, weights, dscores);
     block.project(in.value, in.value_depth, key, keys, memory.douts, dscores);
@@ -348,22 +290,11 @@ void backward_block(const AttentionBackward& a, const Block& block, int64_t part
         (weight * scale * (Vec::load(dscores + at) * keep - mean)).store(dscores + at);
       });
     }
-    block.scatter(a.dvalue, in.value_depth, key, keys, weights, douts);
-    block.scatter(a.dkey, in.depth, key, keys, dscores, queries);
+    block.scatter(a.dvalue, in.value_depth, key, keys, weights, douts, round.adds_to_keys);
+    block.scatter(a.dkey, in.depth, key, keys, dscores, queries, round.adds_to_keys);
     block.combine(in.key, in.depth, key, keys, dscores, memory.sums, key > first_key);
   }
-  block.write(a.dquery, in.depth, memory.sums, accumulate);
-}
-
-// Zeroes the gradients of every `parts`th tile of keys from number `part`.
-void clear_tiles(const AttentionBackward& a, int64_t batch, int64_t head, int64_t part, int64_t parts) {
-  const auto clear = [&](const Heads& array, int64_t width, int64_t key) PYDL_LAMBDA {
-    real* row = array.at<real>(batch, head, key);
-    for_vectors(width, [=](int64_t i, int64_t n) PYDL_LAMBDA { Vec(0).store(row + i, n); });
-  };
-  for (int64_t first = part * kKeys; first < a.input.keys; first += parts * kKeys)
-    for (int64_t key = first; key < lesser(first + kKeys, a.input.keys); ++key)
-      clear(a.dkey, a.input.depth, key), clear(a.dvalue, a.input.value_depth, key);
+  block.write(a.dquery, in.depth, memory.sums, round.adds_to_queries);
 }
 
 Nanoseconds forward_cost(const AttentionInput& in) {
@@ -373,32 +304,63 @@ Nanoseconds forward_cost(const AttentionInput& in) {
   return cost_of_products(rows * static_cast<double>(keys * (in.depth + in.value_depth + kSoftmax)));
 }
 
-// Calls body(task, workspace) for each of `count` tasks.
-template <class Body>
-PYDL_INLINE void parallel_work(const Context& context, const AttentionInput& in, int64_t count, Nanoseconds cost,
-                               const Body& body) {
-  const FlushDenormals flush;
-  const int threads = threads_for(cost);
-  const int64_t ranges = parts_for(count, cost);
-  const Scratch scratch(context, threads * Workspace::size(in) * sizeof(real));
-  parallel_tasks(ranges, cost, threads, [&](int64_t range, int worker) {
-    const Workspace memory(in, scratch, worker);
-    for (int64_t task = count * range / ranges; task < count * (range + 1) / ranges; ++task) body(task, memory);
-  });
+// Short heads are done with sooner than the processor finds their arrays, unless those are in the cache anyway.
+bool needs_lookahead(const AttentionInput& in) {
+  const int64_t head = (in.queries + in.keys) * (in.depth + in.value_depth);
+  return in.queries <= 4 * kQueries && 4 * head <= cache_budget() && in.batch * in.heads * head > 2 * cache_budget();
+}
+
+// Starts to fetch a head's inputs, over the time of `products` times the forward pass's two.
+void expect_head(Lookahead& ahead, const AttentionInput& in, int64_t batch, int64_t head, double products) {
+  const int64_t keys = in.keys_seen(ceil_div(in.queries + kQueries, 2));
+  ahead.restart(products * static_cast<double>(in.queries * keys * (in.depth + in.value_depth)));
+  ahead.add(in.query.at<real>(batch, head), in.queries, in.depth, in.query.row_stride);
+  ahead.add(in.key.at<real>(batch, head / in.group), in.keys, in.depth, in.key.row_stride);
+  ahead.add(in.value.at<real>(batch, head / in.group), in.keys, in.value_depth, in.value.row_stride);
 }
 
 }  // namespace
 
+int64_t keys_seen(const AttentionInput& in, int64_t batch, int64_t head, int64_t first, int64_t count) {
+  const int64_t limit = in.keys_seen(first + count);
+  if (!in.mask.data) return limit;
+  int64_t end = 0;
+  for (int64_t row = first + (in.mask.row_stride ? count : 1); row-- > first && end < limit;)
+    end = in.boolean ? visible_end(in.mask.at<uint8_t>(batch, head, row), end, limit)
+                     : visible_end(in.mask.at<real>(batch, head, row), end, limit);
+  return end;
+}
+
+void clear_keys(const AttentionBackward& a, int64_t batch, int64_t key_head, int64_t begin, int64_t end) {
+  const auto clear = [&](const Heads& array, int64_t width, int64_t key) PYDL_LAMBDA {
+    real* row = array.at<real>(batch, key_head, key);
+    for_vectors(width, [=](int64_t i, int64_t n) PYDL_LAMBDA { Vec(0).store(row + i, n); });
+  };
+  for (int64_t key = begin; key < end; ++key)
+    clear(a.dkey, a.input.depth, key), clear(a.dvalue, a.input.value_depth, key);
+}
+
 template <>
 void Backend::run(const Context& context, const Attention& a) {
   const AttentionInput& in = a.input;
+  if (has_few_queries(in)) return attend_few(context, a);
   const int64_t blocks = ceil_div(in.queries, kQueries);
-  parallel_work(context, in, in.batch * in.heads * blocks, forward_cost(in),
-                [&](int64_t task, const Workspace& memory) {
-                  // Under a causal mask the last blocks take longest, so they go first.
-                  const int64_t head = task / blocks;
-                  forward_block(a, Block(in, head / in.heads, head % in.heads, blocks - 1 - task % blocks), memory);
-                });
+  const bool looks_ahead = needs_lookahead(in);
+  const auto attend = [&](int64_t begin, int64_t end, real* memory) {
+    Lookahead ahead;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t own = task / blocks, next = own + 1;
+      if (looks_ahead && task % blocks == 0 && next * blocks < end) {
+        const int64_t batch = next / in.heads, head = next % in.heads;
+        expect_head(ahead, in, batch, head, 1);
+        ahead.add(a.out.at<real>(batch, head), in.queries, in.value_depth, a.out.row_stride);
+      }
+      // Under a causal mask the last blocks take longest, so they go first.
+      forward_block(a, Block(in, ahead, own / in.heads, own % in.heads, blocks - 1 - task % blocks),
+                    Workspace(in, memory));
+    }
+  };
+  parallel_work(context, in.batch * in.heads * blocks, Workspace::size(in), forward_cost(in), attend);
 }
 
 // Where heads are too few or too long to be the tasks, queries and keys are each dealt into parts. In every round, a
@@ -406,6 +368,7 @@ void Backend::run(const Context& context, const Attention& a) {
 template <>
 void Backend::run(const Context& context, const AttentionBackward& a) {
   const AttentionInput& in = a.input;
+  if (has_few_queries(in)) return attend_few(context, a);
   const Nanoseconds cost = 2.5 * forward_cost(in);
   const int64_t key_heads = in.heads / in.group, units = in.batch * key_heads, threads = threads_for(cost);
   const int64_t blocks = ceil_div(in.queries, kQueries), most_parts = lesser(blocks, ceil_div(in.keys, kKeys));
@@ -413,15 +376,29 @@ void Backend::run(const Context& context, const AttentionBackward& a) {
   const auto uneven = [&] { return 8 * round_up(units * parts, threads) > 9 * units * parts; };
   while (parts < most_parts && (uneven() || cost > kLongestTask * static_cast<double>(units * parts * parts))) ++parts;
 
+  const bool looks_ahead = parts == 1 && in.group == 1 && needs_lookahead(in);
+  const auto expect = [&](Lookahead& ahead, int64_t batch, int64_t head) {
+    expect_head(ahead, in, batch, head, 2.5);
+    const auto add = [&](const Heads& array, int64_t rows, int64_t width) {
+      ahead.add(array.at<real>(batch, head), rows, width, array.row_stride);
+    };
+    add(a.out, in.queries, in.value_depth), add(a.dout, in.queries, in.value_depth);
+    add(a.dvalue, in.keys, in.value_depth), add(a.dkey, in.keys, in.depth), add(a.dquery, in.queries, in.depth);
+  };
   for (int64_t round = 0; round < parts; ++round)
-    parallel_work(context, in, units * parts, cost / parts, [&](int64_t task, const Workspace& memory) {
-      const int64_t batch = task / parts / key_heads, key_head = task / parts % key_heads;
-      const int64_t key_part = (task + round) % parts;
-      if (round == 0) clear_tiles(a, batch, key_head, key_part, parts);
-      for (int64_t head = key_head * in.group; head < (key_head + 1) * in.group; ++head)
-        for (int64_t index = task % parts; index < blocks; index += parts)
-          backward_block(a, Block(in, batch, head, index), key_part, parts, round > 0, memory);
-    });
+    parallel_work(
+        context, units * parts, Workspace::size(in), cost / parts, [&](int64_t begin, int64_t end, real* memory) {
+          Lookahead ahead;
+          for (int64_t task = begin; task < end; ++task) {
+            if (looks_ahead && task + 1 < end) expect(ahead, (task + 1) / in.heads, (task + 1) % in.heads);
+            const int64_t batch = task / parts / key_heads, key_head = task / parts % key_heads;
+            Round share{(task + round) % parts, parts, round > 0, round > 0};
+            // The last blocks see the most keys, so going backwards leaves the fewest to clear.
+            for (int64_t head = key_head * in.group; head < (key_head + 1) * in.group; ++head)
+              for (int64_t index = blocks - 1 - task % parts; index >= 0; index -= parts, share.adds_to_keys = true)
+                backward_block(a, Block(in, ahead, batch, head, index), share, Workspace(in, memory));
+          }
+        });
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

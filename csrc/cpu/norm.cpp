@@ -1,50 +1,11 @@
-// Batch and layer normalisation. Batch normalisation reads its input twice in each direction: once for two sums
-// a column, and once to apply them.
+// Batch normalisation. It reads its input twice in each direction: once for two sums a column, and once to apply them.
 #include "kernels/norm.h"
 
-#include "cpu/fold.h"
+#include "cpu/column_sums.h"
 #include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
-
-const real* reals(const void* data) { return static_cast<const real*>(data); }
-real* reals(void* data) { return static_cast<real*>(data); }
-
-Nanoseconds cost_of(int64_t elements) { return static_cast<double>(elements) * (0.05 + 0.8 / kLanes); }
-
-// Two sums for each column. Every part of the rows has totals of its own, and they are added in order.
-class ColumnSums {
- public:
-  ColumnSums(const Context& context, int64_t rows, int64_t width, Nanoseconds cost)
-      : rows_(rows),
-        size_(2 * ceil_div(width, kLanes)),
-        parts_(parts_for(ceil_div(rows, 4 * kRowsAtOnce), cost)),
-        cost_(cost),
-        totals_(context, parts_ * size_ * sizeof(ExactTotal)) {}
-
-  // Calls body(totals, begin, end) for each part of the rows.
-  template <class Body>
-  void compute(const Body& body) {
-    ExactTotal* all = totals_.as<ExactTotal>();
-    parallel_tasks(parts_, cost_, threads_for(cost_), [&](int64_t part, int) {
-      for (int64_t i = 0; i < size_; ++i) all[part * size_ + i] = ExactTotal::empty();
-      body(all + part * size_, rows_ * part / parts_, rows_ * (part + 1) / parts_);
-    });
-    for (int64_t part = 1; part < parts_; ++part)
-      for (int64_t i = 0; i < size_; ++i) all[i].add(all[part * size_ + i].value());
-    for (int64_t i = 0; i < size_; ++i) all[i].high = all[i].value();
-  }
-
-  real at(int which, uint64_t column) const {
-    return totals_.as<ExactTotal>()[column / kLanes * 2 + which].high[column % kLanes];
-  }
-
- private:
-  int64_t rows_, size_, parts_;
-  Nanoseconds cost_;
-  Scratch totals_;
-};
 
 // An array [rows, columns] seen as lines of several rows each, so that a few channels still fill whole vectors.
 // It holds kCount numbers for each column, repeated along a line.
@@ -69,7 +30,7 @@ class Lines {
   template <class Term, class Use>
   void sum(const Term& terms, const Use& use) const {
     const int64_t lines = elements_ / width_;
-    ColumnSums sums(context_, lines, width_, cost_of(elements_));
+    ColumnSums sums(context_, lines, width_, cost_of_pass(elements_));
     sums.compute([&](ExactTotal* totals, int64_t begin, int64_t end) {
       const Vec* numbers = numbers_.as<Vec>();
       const int64_t width = width_;
@@ -92,7 +53,7 @@ class Lines {
   // out = value(offset, n, numbers)
   template <class Value>
   void map(real* out, const Value& value) const {
-    parallel_ranges(elements_, width_, cost_of(elements_), [&](int64_t begin, int64_t end) {
+    parallel_ranges(elements_, width_, cost_of_pass(elements_), [&](int64_t begin, int64_t end) {
       const Vec* numbers = numbers_.as<Vec>();
       const int64_t width = width_;
       const Value own = value;
@@ -127,7 +88,7 @@ class Planes {
         columns_(columns),
         plane_(plane),
         count_(rows / plane * columns),
-        cost_(cost_of(count_ * (plane + 4 * kLanes))),
+        cost_(cost_of_pass(count_ * (plane + 4 * kLanes))),
         numbers_(context, columns * kCount * sizeof(real)) {
     __builtin_memset(numbers_.as<real>(), 0, columns * kCount * sizeof(real));
   }
@@ -282,26 +243,6 @@ void batch_norm_backward(const Context& context, const BatchNormBackward& norm) 
             });
 }
 
-void layer_norm_input_gradient(const LayerNormBackward& norm, int64_t begin, int64_t end) {
-  const int64_t columns = norm.columns;
-  const real* weight = reals(norm.weight);
-  const Vec share(1 / static_cast<double>(columns));
-  for (int64_t row = begin; row < end; ++row) {
-    const real *x = reals(norm.x) + row * columns, *dy = reals(norm.dy) + row * columns;
-    real* dx = reals(norm.dx) + row * columns;
-    const Vec mean(reals(norm.mean)[row]), rstd(reals(norm.rstd)[row]);
-    const auto gradient = [&](int64_t i, int64_t n) PYDL_LAMBDA {
-      return weight ? Vec::load(dy + i, n) * Vec::load(weight + i, n) : Vec::load(dy + i, n);
-    };
-    const auto unit = [&](int64_t i, int64_t n) PYDL_LAMBDA { return (Vec::load(x + i, n) - mean) * rstd; };
-    const Vec offset = share * fold_row<Sum>(columns, gradient);
-    const Vec slope =
-        share * fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return gradient(i, n) * unit(i, n); });
-    for_vectors(columns, [&](int64_t i, int64_t n)
-                             PYDL_LAMBDA { ((gradient(i, n) - offset - unit(i, n) * slope) * rstd).store(dx + i, n); });
-  }
-}
-
 }  // namespace
 
 template <>
@@ -316,60 +257,6 @@ void Backend::run(const Context& context, const BatchNormBackward& norm) {
   if (norm.plane > 1)
     return (norm.relu ? batch_norm_backward<Planes, true> : batch_norm_backward<Planes, false>)(context, norm);
   (norm.relu ? batch_norm_backward<Lines, true> : batch_norm_backward<Lines, false>)(context, norm);
-}
-
-template <>
-void Backend::run(const Context&, const LayerNorm& norm) {
-  const FlushDenormals flush;
-  parallel_ranges(norm.rows, 1, 2 * cost_of(norm.rows * (norm.columns + 6 * kLanes)), [&](int64_t begin, int64_t end) {
-    const int64_t columns = norm.columns;
-    const real *weight = reals(norm.weight), *bias = reals(norm.bias);
-    const Vec share(1 / static_cast<double>(columns)), eps(norm.eps);
-    for (int64_t row = begin; row < end; ++row) {
-      const real* x = reals(norm.x) + row * columns;
-      real* y = reals(norm.y) + row * columns;
-      Vec mean(x[0]);  // summing differences keeps a large mean exact
-      const auto centred = [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(x + i, n) - mean; };
-      mean += share * fold_row<Sum>(columns, centred);
-      const Vec squares =
-          fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return centred(i, n) * centred(i, n); });
-      const Vec rstd(1 / static_cast<real>(__builtin_sqrt(fma(squares, share, eps)[0])));
-      reals(norm.mean)[row] = mean[0];
-      reals(norm.rstd)[row] = rstd[0];
-      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-        __builtin_prefetch(x + columns + i), __builtin_prefetch(y + columns + i, 1);
-        Vec value = centred(i, n) * rstd;
-        if (weight) value *= Vec::load(weight + i, n);
-        if (bias) value += Vec::load(bias + i, n);
-        value.store(y + i, n);
-      });
-    }
-  });
-}
-
-template <>
-void Backend::run(const Context& context, const LayerNormBackward& norm) {
-  const FlushDenormals flush;
-  const Nanoseconds cost = 3 * cost_of(norm.rows * (norm.columns + 4 * kLanes));
-  if (!norm.dweight)
-    return parallel_ranges(norm.rows, 1, cost,
-                           [&](int64_t begin, int64_t end) { layer_norm_input_gradient(norm, begin, end); });
-  ColumnSums sums(context, norm.rows, norm.columns, cost);
-  sums.compute([&](ExactTotal* totals, int64_t begin, int64_t end) {
-    const int64_t columns = norm.columns;
-    const real *x = reals(norm.x), *dy = reals(norm.dy), *mean = reals(norm.mean), *rstd = reals(norm.rstd);
-    for (int64_t first = begin; first < end; first += kRowsAtOnce) {
-      const int64_t last = lesser(first + kRowsAtOnce, end);
-      layer_norm_input_gradient(norm, first, last);
-      fold_columns<Sum, 2>(totals, first, last, columns, [&](int64_t row, int64_t column, int64_t n) PYDL_LAMBDA {
-        const int64_t at = row * columns + column;
-        const Vec g = Vec::load(dy + at, n);
-        return Terms<2>{g, g * ((Vec::load(x + at, n) - Vec(mean[row])) * Vec(rstd[row]))};
-      });
-    }
-  });
-  for (int64_t c = 0; c < norm.columns; ++c)
-    reals(norm.dbias)[c] = sums.at(0, c), reals(norm.dweight)[c] = sums.at(1, c);
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

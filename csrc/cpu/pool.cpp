@@ -1,6 +1,7 @@
-// Pooling, with vectors along the channels; max pooling of a single channel has them along the rows.
+// Pooling, with vectors along the channels. A single channel goes to pool_planes.cpp.
 #include "kernels/pool.h"
 
+#include "cpu/pool_planes.h"
 #include "cpu/simd/words.h"
 #include "cpu/walk.h"
 #include "kernels/window.h"
@@ -128,72 +129,13 @@ void max_pool_channels(const MaxPool& pool, const Runs& rows, const Runs& column
              });
 }
 
-// p[0], p[kStride], ... in the first n lanes. It reads nothing past the last of them.
-template <int kStride>
-PYDL_INLINE Vec load_every(const real* p, int64_t n) {
-  if constexpr (kStride == 1) return Vec::load(p, n);
-  return even_then_odd(Vec::load(p, lesser(2 * n - 1, kLanes)), Vec::load(p + kLanes - 1, greater(2 * n - kLanes, 0)));
-}
-
-// One channel. Neighbouring windows share a vector, except those that the edges of the image cut short.
-template <int kStride>
-void max_pool_planes(const MaxPool& pool, const Runs& rows, const Runs& columns) {
-  const Window& across = pool.shape.columns;
-  const Run* runs = columns.data();
-  int64_t first = 0, last = columns.size;
-  while (first < last && runs[first].count < across.kernel) ++first;
-  while (first < last && runs[last - 1].count < across.kernel) --last;
-  const int64_t vectors = ceil_div(last - first, kLanes) + columns.size - (last - first);
-  const Nanoseconds per_plane =
-      static_cast<double>(vectors) * static_cast<double>(rows.taps * across.kernel + rows.size);
-
-  parallel_ranges(pool.shape.batch * rows.size, 1, per_plane * pool.shape.batch, [&](int64_t begin, int64_t end) {
-    const int64_t pitch = across.input, pixels = pool.shape.rows.input * pitch, outputs = columns.size;
-    const int64_t down = pool.shape.rows.dilation * pitch, right = across.dilation, kernel = across.kernel;
-    const Words lanes{Words::counting_from(0).raw * kStride};
-    const real* x = static_cast<const real*>(pool.x) + begin / rows.size * pixels;
-    real* y = static_cast<real*>(pool.y);
-    int32_t* where = pool.where;
-    for (int64_t line = begin, row = begin % rows.size; line < end; ++line) {
-      const Run vertical = rows.data()[row];
-      const auto windows = [&](int64_t column, int64_t n, int64_t height, int64_t width) PYDL_LAMBDA {
-        const int64_t corner = vertical.begin * pitch + runs[column].begin, at = line * outputs + column;
-        const Best best = best_of(height, width, down, right,
-                                  [&](int64_t tap) PYDL_LAMBDA { return load_every<kStride>(x + corner + tap, n); });
-        best.value.store(y + at, n);
-        if (where) (best.tap + lanes + Words::filled(corner)).store(where + at, n);
-      };
-      const auto whole = [&](int64_t height, int64_t width) PYDL_LAMBDA {
-        const int64_t count = last - first;
-        if (count > 0 && count < kLanes) return windows(first, count, height, width);
-        // The last vector overlaps the one before it, which is cheaper than masking.
-        for (int64_t i = first; i < last; i += kLanes) windows(lesser(i, last - kLanes), kLanes, height, width);
-      };
-      for (int64_t column = 0; column < first; ++column) windows(column, 1, vertical.count, runs[column].count);
-      if (kernel == 2 && vertical.count == 2)
-        whole(2, 2);
-      else if (kernel == 3 && vertical.count == 3)
-        whole(3, 3);
-      else if (kernel == 2 && vertical.count == 1)
-        whole(1, 2);
-      else if (kernel == 3 && vertical.count == 1)
-        whole(1, 3);
-      else
-        whole(vertical.count, kernel);
-      for (int64_t column = last; column < outputs; ++column) windows(column, 1, vertical.count, runs[column].count);
-      if (++row == rows.size) row = 0, x += pixels;
-    }
-  });
-}
-
 }  // namespace
 
 template <>
 void Backend::run(const Context& context, const MaxPool& pool) {
   const PoolShape& shape = pool.shape;
+  if (shape.channels == 1) return pool_planes(context, pool);
   const Runs rows(context, shape.rows, shape.adaptive, false), columns(context, shape.columns, shape.adaptive, false);
-  if (shape.channels == 1 && !shape.adaptive && shape.columns.stride <= 2)
-    return (shape.columns.stride == 1 ? max_pool_planes<1> : max_pool_planes<2>)(pool, rows, columns);
   (pool.where ? max_pool_channels<true> : max_pool_channels<false>)(pool, rows, columns);
 }
 
@@ -201,9 +143,11 @@ void Backend::run(const Context& context, const MaxPool& pool) {
 template <>
 void Backend::run(const Context&, const MaxPoolBackward& pool) {
   const PoolShape& shape = pool.shape;
-  const int64_t channels = shape.channels, line_in = shape.columns.input * channels;
-  const int64_t line_out = shape.columns.output * channels;
-  const int64_t image_in = shape.rows.input * line_in, image_out = shape.rows.output * line_out;
+  const bool volumes = shape.layers.input * shape.layers.output > 1;  // whose layers count as rows here
+  const Window rows = volumes ? shape.layers : shape.rows;
+  const int64_t channels = shape.channels, line_in = (volumes ? shape.rows.input : channels) * shape.columns.input;
+  const int64_t line_out = (volumes ? shape.rows.output : channels) * shape.columns.output;
+  const int64_t image_in = rows.input * line_in, image_out = rows.output * line_out;
   const int64_t band = ceil_div(1024, line_out);  // rows of dy at a time
   const Nanoseconds cost = static_cast<double>(shape.batch) * (0.05 * image_in + 0.5 * image_out);
   parallel_ranges(shape.batch, 1, cost, [&](int64_t begin, int64_t end) {
@@ -211,10 +155,9 @@ void Backend::run(const Context&, const MaxPoolBackward& pool) {
       real* dx = static_cast<real*>(pool.dx) + image * image_in;
       const real* dy = static_cast<const real*>(pool.dy) + image * image_out;
       const int32_t* where = pool.where + image * image_out;
-      for (int64_t row = 0, cleared = 0; row < shape.rows.output; row += band) {
-        const int64_t next = lesser(row + band, shape.rows.output), count = (next - row) * line_out;
-        const int64_t reach =
-            next < shape.rows.output ? pool_taps(shape.rows, shape.adaptive, next - 1).end : shape.rows.input;
+      for (int64_t row = 0, cleared = 0; row < rows.output; row += band) {
+        const int64_t next = lesser(row + band, rows.output), count = (next - row) * line_out;
+        const int64_t reach = next < rows.output ? pool_taps(rows, shape.adaptive, next - 1).end : rows.input;
         __builtin_memset(dx + cleared * line_in, 0, (reach - cleared) * line_in * sizeof(real));
         cleared = reach;
         if (channels == 1) {
@@ -235,6 +178,7 @@ void Backend::run(const Context&, const MaxPoolBackward& pool) {
 template <>
 void Backend::run(const Context& context, const AvgPool& pool) {
   const PoolShape& shape = pool.shape;
+  if (shape.channels == 1) return pool_planes(context, pool);
   const Runs rows(context, shape.rows, shape.adaptive, pool.backward);
   const Runs columns(context, shape.columns, shape.adaptive, pool.backward);
   const int64_t windows = shape.rows.output * shape.columns.output;

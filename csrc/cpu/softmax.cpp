@@ -12,13 +12,7 @@ namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 constexpr int64_t kPrefetch = 8192 / sizeof(real);
-
-// It may miss a NaN, which then reaches the result through the sum.
-struct Peak {
-  using Total = PlainTotal<Peak>;
-  static PYDL_INLINE Vec identity() { return Vec(-kInfinity); }
-  static PYDL_INLINE Vec merge(Vec a, Vec b) { return max(a, b); }
-};
+constexpr int kShort = 12;  // vectors in a row
 
 PYDL_INLINE Vec row_peak(const real* x, int64_t columns) {
   return fold_row<Peak>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(x + i, n); });
@@ -50,15 +44,36 @@ PYDL_INLINE void parallel_rows(int64_t rows, int64_t columns, const Body& body) 
   parallel_ranges(rows, 1, static_cast<double>(rows) * per_row, body);
 }
 
+// A short row would wait for its maximum, its sum and then the logarithm or reciprocal of that. So a block of rows goes
+// through each pass together, and a vector holds all their sums.
+template <bool kLog, int kVectors>
 void softmax_short_rows(const Softmax& softmax, int64_t begin, int64_t end) {
-  const int64_t n = softmax.columns;
-  const bool logarithm = softmax.log;
-  const real* x = static_cast<const real*>(softmax.x);
-  real* y = static_cast<real*>(softmax.y);
-  for (int64_t at = begin * n; at < end * n; at += n) {
-    const Vec shifted = Vec::load(x + at, n) - row_peak(x + at, lesser(n, kLanes));
-    const Vec terms = select(Mask::first(n), exp_nonpositive(shifted), Vec(0)), sum = sum_across(terms);
-    (logarithm ? shifted - log(sum) : terms / sum).store(y + at, n);
+  const int64_t columns = greater(1, lesser(softmax.columns, kVectors * kLanes));  // which prunes the loops
+  real peaks[kLanes], sums[kLanes] = {};
+  Vec terms[kLog ? 1 : kLanes * kVectors];
+  for (; begin < end; begin += kLanes) {
+    const real* x = static_cast<const real*>(softmax.x) + begin * columns;
+    real* y = static_cast<real*>(softmax.y) + begin * columns;
+    const int64_t rows = lesser(kLanes, end - begin);
+    for (int64_t row = 0; row < rows; ++row) peaks[row] = row_peak(x + row * columns, columns)[0];
+    Vec* term = terms;
+    for (int64_t row = 0; row < rows; ++row) {
+      Vec sum(0);
+      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        __builtin_prefetch(x + (row + kLanes) * columns + i), __builtin_prefetch(y + row * columns + i, 1);
+        const Vec own = exp_nonpositive(Vec::load(x + row * columns + i, n) - Vec(peaks[row]));
+        sum += n == kLanes ? own : select(Mask::first(n), own, Vec(0));
+        if constexpr (!kLog) *term++ = own;
+      });
+      sums[row] = reduce_sum(sum);
+    }
+    (kLog ? log(Vec::load(sums)) : Vec(1) / Vec::load(sums)).store(sums);
+    term = terms;
+    for (int64_t row = 0; row < rows; ++row)
+      for_vectors(columns, [&, peak = Vec(peaks[row]), last = Vec(sums[row])](int64_t i, int64_t n) PYDL_LAMBDA {
+        const int64_t at = row * columns + i;
+        (kLog ? Vec::load(x + at, n) - peak - last : *term++ * last).store(y + at, n);
+      });
   }
 }
 
@@ -109,7 +124,10 @@ template <>
 void Backend::run(const Context&, const Softmax& softmax) {
   if (softmax.inner > 1) return run_inner(softmax);
   parallel_rows(softmax.rows, softmax.columns, [&](int64_t begin, int64_t end) {
-    if (softmax.columns <= kLanes) return softmax_short_rows(softmax, begin, end);
+    if (softmax.columns <= kLanes)
+      return (softmax.log ? softmax_short_rows<true, 1> : softmax_short_rows<false, 1>)(softmax, begin, end);
+    if (softmax.columns <= kShort * kLanes)
+      return (softmax.log ? softmax_short_rows<true, kShort> : softmax_short_rows<false, kShort>)(softmax, begin, end);
     softmax.log ? softmax_rows<true>(softmax, begin, end) : softmax_rows<false>(softmax, begin, end);
   });
 }

@@ -1,6 +1,6 @@
 #include "cpu/softmax_inner.h"
 
-#include "cpu/fold.h"
+#include "cpu/exports.h"
 #include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
@@ -10,77 +10,136 @@ constexpr int64_t kStripVectors = 32;
 
 // Neighbouring softmaxes, whose values stay in the cache from one pass to the next.
 struct Strip {
-  int64_t start, width, length, stride;
+  int64_t width, length, stride;
 
-  // Calls visit(vector of the strip, offset, lanes) for all its values.
-  template <class Visit>
-  PYDL_INLINE void pass(const Visit& visit) const {
-    for (int64_t left = length, at = start, count = width, step = stride; left > 0; --left, at += step)
-      for_vectors(count, [&](uint64_t i, int64_t n) PYDL_LAMBDA { visit(i / kLanes, at + i, n); });
+  // results = the folds of term(vector of the strip, offset, lanes) along the softmaxes
+  template <class Fold, class Term>
+  PYDL_INLINE void fold(Vec* results, const Term& term) const {
+    typename Fold::Total totals[kStripVectors];
+    const bool several = length > kRowsAtOnce;
+    for_groups([&](int64_t v, int64_t first, int64_t at, int64_t rows, int64_t n) PYDL_LAMBDA {
+      Vec partial = Fold::identity();
+#pragma GCC unroll 2
+      for (int64_t row = 0; row < rows; ++row) partial = Fold::merge(partial, term(v, at + row * stride, n));
+      if (!several) return void(results[v] = partial);
+      if (first == 0) totals[v] = Fold::Total::empty();
+      totals[v].add(partial);
+    });
+    for (int64_t v = 0; several && v * kLanes < width; ++v) results[v] = totals[v].value();
   }
 
-  // sums = the totals of term(vector, offset, lanes)
-  template <class Term>
-  PYDL_INLINE void sum(Vec* sums, const Term& term) const {
-    ExactTotal totals[kStripVectors];
-    for (int64_t v = 0; v * kLanes < width; ++v) totals[v] = ExactTotal::empty();
-    pass([&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA { totals[v].add(term(v, at, n)); });
-    for (int64_t v = 0; v * kLanes < width; ++v) sums[v] = totals[v].value();
+  // out = value(vector of the strip, offset, lanes). A load stalls if a partial store has just reached over it, so a
+  // group's loads come before its stores.
+  template <class Value>
+  PYDL_INLINE void map(real* out, const Value& value) const {
+    for_groups([&](int64_t v, int64_t, int64_t at, int64_t rows, int64_t n) PYDL_LAMBDA {
+      Vec values[kRowsAtOnce];
+#pragma GCC unroll 1
+      for (int64_t row = 0; row < rows; ++row) {
+        const Vec result = value(v, at + row * stride, n);
+        n == kLanes ? result.store(out + at + row * stride) : void(values[row] = result);
+      }
+#pragma GCC unroll 1
+      for (int64_t row = 0; n < kLanes && row < rows; ++row) values[row].store(out + at + row * stride, n);
+    });
+  }
+
+  template <class Visit>
+  PYDL_INLINE void for_groups(const Visit& visit) const {
+    for (int64_t first = 0; first < length; first += kRowsAtOnce)
+      for_vectors(width, [&](uint64_t i, int64_t n) PYDL_LAMBDA {
+        visit(i / kLanes, first, first * stride + i, lesser(kRowsAtOnce, length - first), n);
+      });
   }
 };
 
-template <class Contract, class Body>
-PYDL_INLINE void parallel_strips(const Contract& softmax, const Body& body) {
+// The arrays of either direction: x, none and y; or y, dy and dx. The result may replace an input.
+struct Arrays {
+  const real *first, *second;
+  real* result;
+};
+
+void forward(const Strip strip, bool logarithm, const Arrays& arrays) {
+  const real* x = arrays.first;
+  real* y = arrays.result;
+  Vec peaks[kStripVectors], sums[kStripVectors];
+  strip.fold<Peak>(peaks, [&](int64_t, int64_t at, int64_t n) PYDL_LAMBDA {
+    __builtin_prefetch(y + at, 1);
+    return Vec::load(x + at, n);
+  });
+  strip.fold<Sum>(sums, [&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
+    const Vec term = exp_nonpositive(Vec::load(x + at, n) - peaks[v]);
+    if (!logarithm) term.store(y + at, n);
+    return term;
+  });
+  for (int64_t v = 0; v * kLanes < strip.width; ++v) sums[v] = logarithm ? log(sums[v]) : Vec(1) / sums[v];
+  strip.map(y, [&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
+    return logarithm ? Vec::load(x + at, n) - peaks[v] - sums[v] : Vec::load(y + at, n) * sums[v];
+  });
+}
+
+void backward(const Strip strip, bool logarithm, const Arrays& arrays) {
+  const real *y = arrays.first, *dy = arrays.second;
+  real* dx = arrays.result;
+  Vec sums[kStripVectors];
+  strip.fold<Sum>(sums, [&](int64_t, int64_t at, int64_t n) PYDL_LAMBDA {
+    __builtin_prefetch(dx + at, 1);
+    return logarithm ? Vec::load(dy + at, n) : Vec::load(dy + at, n) * Vec::load(y + at, n);
+  });
+  strip.map(dx, [&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
+    const Vec value = Vec::load(y + at, n), gradient = Vec::load(dy + at, n);
+    return logarithm ? gradient - exp(value) * sums[v] : value * (gradient - sums[v]);
+  });
+}
+
+using Direction = void (*)(Strip, bool, const Arrays&);
+
+constexpr int64_t kMostPacked = 16384 / sizeof(real);
+
+// Small slices [columns, inner] would leave the vectors partly empty, so several are interleaved into one wide strip.
+void run_interleaved(Direction direction, bool logarithm, const Arrays& arrays, int64_t rows, int64_t columns,
+                     int64_t inner) {
+  const int64_t slice = columns * inner, most = lesser(kMostPacked / slice, kStripVectors * kLanes / inner);
+  const int64_t step = most > kLanes ? most / kLanes * kLanes : most;
+  const Nanoseconds cost = static_cast<double>(rows * (slice + inner)) * (kSingle ? 8.0 : 16.0) / kLanes;
+  parallel_ranges(rows, step, cost, [&](int64_t begin, int64_t end) {
+    alignas(64) real first[kMostPacked], second[kMostPacked];
+    for (; begin < end; begin += step) {
+      const int64_t count = lesser(step, end - begin);
+      transpose_tile({arrays.first + begin * slice, first, slice, count, count, slice});
+      if (arrays.second) transpose_tile({arrays.second + begin * slice, second, slice, count, count, slice});
+      direction({inner * count, columns, inner * count}, logarithm, {first, second, first});
+      transpose_tile({first, arrays.result + begin * slice, count, slice, slice, count});
+    }
+  });
+}
+
+void run(Direction direction, bool logarithm, const Arrays& arrays, int64_t rows, int64_t columns, int64_t inner) {
   const FlushDenormals flush;
-  const int64_t inner = softmax.inner, vectors = ceil_div(inner, kLanes);
-  const Nanoseconds cost = static_cast<double>(softmax.rows * vectors * (softmax.columns + 2)) * (kSingle ? 6 : 14);
-  const int64_t wanted = greater(ceil_div(vectors, kStripVectors), ceil_div(threads_for(cost), softmax.rows));
+  const int64_t vectors = ceil_div(inner, kLanes);
+  if (3 * inner < 2 * vectors * kLanes && rows >= kLanes / 2 && columns * inner * kLanes / 2 <= kMostPacked)
+    return run_interleaved(direction, logarithm, arrays, rows, columns, inner);
+  const Nanoseconds cost = static_cast<double>(rows * vectors * (columns + 2)) * (kSingle ? 6 : 14);
+  const int64_t wanted = greater(ceil_div(vectors, kStripVectors), ceil_div(threads_for(cost), rows));
   const int64_t width = ceil_div(vectors, wanted) * kLanes, strips = ceil_div(inner, width);
-  parallel_ranges(softmax.rows * strips, 1, cost, [&](int64_t begin, int64_t end) {
+  parallel_ranges(rows * strips, 1, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t first = i % strips * width;
-      body(Strip{i / strips * softmax.columns * inner + first, lesser(width, inner - first), softmax.columns, inner});
+      const int64_t left = i % strips * width, at = i / strips * columns * inner + left;
+      direction({lesser(width, inner - left), columns, inner}, logarithm,
+                {arrays.first + at, arrays.second ? arrays.second + at : nullptr, arrays.result + at});
     }
   });
 }
 
 }  // namespace
 
-void run_inner(const Softmax& softmax) {
-  parallel_strips(softmax, [&](const Strip& strip) {
-    const real* x = static_cast<const real*>(softmax.x);
-    real* y = static_cast<real*>(softmax.y);
-    const bool logarithm = softmax.log;
-    Vec peaks[kStripVectors], sums[kStripVectors];
-    for (int64_t v = 0; v * kLanes < strip.width; ++v) peaks[v] = Vec(-kInfinity);
-    // A NaN that the peak misses reaches the result through the sum.
-    strip.pass([&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA { peaks[v] = max(peaks[v], Vec::load(x + at, n)); });
-    strip.sum(sums, [&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
-      const Vec shifted = Vec::load(x + at, n) - peaks[v], term = exp_nonpositive(shifted);
-      (logarithm ? shifted : term).store(y + at, n);
-      return term;
-    });
-    for (int64_t v = 0; v * kLanes < strip.width; ++v) sums[v] = logarithm ? log(sums[v]) : Vec(1) / sums[v];
-    strip.pass([&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
-      (logarithm ? Vec::load(y + at, n) - sums[v] : Vec::load(y + at, n) * sums[v]).store(y + at, n);
-    });
-  });
+void run_inner(const Softmax& s) {
+  run(forward, s.log, {static_cast<const real*>(s.x), nullptr, static_cast<real*>(s.y)}, s.rows, s.columns, s.inner);
 }
 
-void run_inner(const SoftmaxBackward& softmax) {
-  parallel_strips(softmax, [&](const Strip& strip) {
-    const real *y = static_cast<const real*>(softmax.y), *dy = static_cast<const real*>(softmax.dy);
-    real* dx = static_cast<real*>(softmax.dx);
-    const bool logarithm = softmax.log;
-    Vec sums[kStripVectors];
-    strip.sum(sums, [&](int64_t, int64_t at, int64_t n) PYDL_LAMBDA {
-      return logarithm ? Vec::load(dy + at, n) : Vec::load(dy + at, n) * Vec::load(y + at, n);
-    });
-    strip.pass([&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
-      const Vec value = Vec::load(y + at, n), gradient = Vec::load(dy + at, n);
-      (logarithm ? gradient - exp(value) * sums[v] : value * (gradient - sums[v])).store(dx + at, n);
-    });
-  });
+void run_inner(const SoftmaxBackward& s) {
+  run(backward, s.log, {static_cast<const real*>(s.y), static_cast<const real*>(s.dy), static_cast<real*>(s.dx)},
+      s.rows, s.columns, s.inner);
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

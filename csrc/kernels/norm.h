@@ -32,20 +32,26 @@ struct BatchNormBackward {
   void *dweight, *dbias;  // [columns], never null
 };
 
-// Normalises each row.
+// Normalises each row. Unless `centred`, the mean is taken to be 0.
+// The CPU also takes centred rows that are runs of `plane` > 1 elements, as in group normalisation. The parameters are
+// then [groups, columns / plane], with one entry for a run, and row r uses those of group r % groups.
 struct LayerNorm {
   int64_t rows, columns;
   double eps;
   const void *x, *weight, *bias;
   void *mean, *rstd;  // [rows], out
   void* y;
+  bool centred;
+  int64_t groups, plane;
 };
 
 struct LayerNormBackward {
   int64_t rows, columns;
   const void *x, *dy, *weight, *mean, *rstd;
   void* dx;
-  void *dweight, *dbias;  // [columns]; both or neither null
+  void *dweight, *dbias;  // like weight; both or neither null
+  bool centred;
+  int64_t groups, plane;
 };
 
 }  // namespace pydl

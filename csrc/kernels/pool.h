@@ -13,6 +13,8 @@ struct PoolShape {
   int64_t batch, channels;
   Window rows, columns;
   bool adaptive;  // the windows follow from `input` and `output` alone; dilation is 1
+  // With one channel, the CPU also takes volumes [batch, layers, rows, columns].
+  Window layers{1, 1, 1, 1, 0, 1};
 };
 
 // Whether the windows are 2 x 2 or 3 x 3 at stride 2, and offsets fit 31 bits with room to spare.

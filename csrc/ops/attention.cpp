@@ -10,11 +10,9 @@
 namespace pydl {
 namespace {
 
-constexpr const char* kDotProduct = "scaled_dot_product_attention";
-constexpr const char* kAdditive = "additive_attention";
-
 // The values of `x`, broadcast to `sizes`, with a contiguous last axis. What a copy can leave broadcast, it does.
 Tensor with_rows(const Tensor& x, const Dims& sizes) {
+  if (x.sizes() == sizes && x.stride(3) == 1) return x;
   const GradMode untracked(false);
   Tensor rows = expand(x, sizes);
   if (rows.stride(3) == 1 || sizes[3] == 1) return rows;
@@ -70,22 +68,6 @@ struct Operands {
   AttentionInput input;
 };
 
-void check_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, double dropout) {
-  check_real_operands(kDotProduct, query, {key, value});
-  const auto filled = [](const Tensor& x) { return x.dim() == 4 && x.numel() > 0; };
-  PYDL_CHECK(Value,
-             filled(query) && filled(key) && filled(value) && query.size(1) % key.size(1) == 0 &&
-                 key.sizes() == Dims({query.size(0), value.size(1), value.size(2), query.size(3)}) &&
-                 value.size(0) == query.size(0),
-             kDotProduct, ": query ", query.sizes(), ", key ", key.sizes(), " and value ", value.sizes(),
-             " do not fit");
-  PYDL_CHECK(Value, dropout >= 0 && dropout < 1, kDotProduct, ": dropout must be in [0, 1), got ", dropout);
-  if (!mask) return;
-  check_same_device(kDotProduct, query, mask);
-  if (mask.dtype() != DType::Bool) check_real_operands(kDotProduct, query, {mask});
-  PYDL_CHECK(NotImplemented, !tracks({&mask, 1}), kDotProduct, ": the kernel has no gradient for the mask");
-}
-
 struct AdditiveOperands {
   AdditiveOperands(const Tensor& q, const Tensor& k, const Tensor& w)
       : query(as_contiguous(q)), key(as_contiguous(k)), weight(as_contiguous(w)) {
@@ -102,7 +84,8 @@ struct AdditiveOperands {
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                  const AttentionOptions& options) {
-  check_attention(query, key, value, mask, options.dropout);
+  check_real_operands(kDotProduct, query, {key, value});
+  if (mask) check_same_device(kDotProduct, query, mask);
   Operands operands(query, key, value, mask, options);
   AttentionInput& input = operands.input;
   Tensor ticket;
@@ -131,11 +114,6 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
 
 Tensor additive_scores(const Tensor& query, const Tensor& key, const Tensor& weight) {
   check_real_operands(kAdditive, query, {key, weight});
-  PYDL_CHECK(Value,
-             query.dim() == 3 && key.dim() == 3 && query.numel() && key.numel() && query.size(0) == key.size(0) &&
-                 query.size(2) == key.size(2),
-             kAdditive, ": query ", query.sizes(), " and key ", key.sizes(), " do not fit");
-  check_vector(kAdditive, "score", weight, query.size(2));
   const AdditiveOperands operands(query, key, weight);
   const Tensor scores = operands.empty({query.size(0), query.size(1), key.size(1)});
   launch(kAdditive, query, AdditiveScores{operands.input, scores.data()});

@@ -1,9 +1,12 @@
-// Attention that never stores its largest intermediate.
+// Attention that never stores its largest intermediate. The caller has checked the shapes.
 #pragma once
 
 #include "autograd/record.h"
 
 namespace pydl {
+
+inline constexpr const char* kDotProduct = "scaled_dot_product_attention";
+inline constexpr const char* kAdditive = "additive_attention";
 
 struct AttentionOptions {
   double scale, dropout;
@@ -11,7 +14,8 @@ struct AttentionOptions {
 };
 
 // query (B, H, L, D), key (B, G, S, D) and value (B, G, S, V) to (B, H, L, V), where G divides H. `mask` is undefined,
-// or broadcasts to (B, H, L, S) and gets no gradient. No size is zero.
+// or broadcasts to (B, H, L, S) and gets no gradient; it is bool or like `query`. No size is zero, and dropout is
+// below 1.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                  const AttentionOptions& options);
 

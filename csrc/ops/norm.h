@@ -1,5 +1,7 @@
-// Batch and layer normalisation. `weight`, `bias` and the running figures may be undefined.
+// Batch, layer, RMS and group normalisation. `weight`, `bias` and the running figures may be undefined.
 #pragma once
+
+#include <optional>
 
 #include "autograd/record.h"
 
@@ -17,5 +19,9 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 
 // Normalises over the last axes of `x`, whose sizes are `normalized`.
 Tensor layer_norm(const Tensor& x, const Dims& normalized, const Tensor& weight, const Tensor& bias, double eps);
+Tensor rms_norm(const Tensor& x, const Dims& normalized, const Tensor& weight, std::optional<double> eps);
+
+// Normalises each group of channels of each sample of (N, C, ...).
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const Tensor& bias, double eps);
 
 }  // namespace pydl

@@ -1,4 +1,4 @@
-// Pooling over the last two axes of (N, C, H, W) or (C, H, W), or with `axes` 1 over the last of (N, C, L) or (C, L).
+// Pooling over the last `axes` (1 to 3) axes of (N, C, ...) or (C, ...).
 #pragma once
 
 #include "ops/reduce.h"
@@ -14,6 +14,9 @@ struct PoolOptions {
 // The indices are defined only `with_indices`.
 Indexed max_pool(const Tensor& x, const PoolOptions& options, bool with_indices);
 Tensor avg_pool(const Tensor& x, const PoolOptions& options, bool count_padding, std::optional<int64_t> divisor);
+
+// The inverse of max pooling, for 1 or 2 axes. `size` lists the result's last axes or all of them.
+Tensor max_unpool(const Tensor& x, const Tensor& indices, const PoolOptions& options, const std::optional<Dims>& size);
 
 // One size for all axes, or one for each. A size that is not given stays as it is.
 using PoolSize = std::vector<std::optional<int64_t>>;

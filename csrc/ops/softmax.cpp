@@ -98,8 +98,9 @@ Tensor softmax(const Tensor& x, int64_t axis, bool log) {
   const int d = wrap_axis(op, axis, x.dim());
   if (x.dim() == 0) return reshape(softmax(unsqueeze(x, 0), 0, log), {});
   const int64_t columns = x.size(d), inner = elements_after(x, d);
-  // Two or three values would leave the CPU's vectors nearly empty.
-  if (inner > 1 && (!x.device().is_cpu() || (inner < 4 && columns > 16)))
+  // Two or three values would leave the CPU's vectors nearly empty, unless it can interleave many short softmaxes.
+  const bool interleaved = columns <= 16 || (columns <= 64 && x.numel() >= 16 * columns * inner);
+  if (inner > 1 && (!x.device().is_cpu() || (inner < 4 && !interleaved)))
     return contiguous(transpose(softmax(transpose(x, d, -1), -1, log), d, -1));
   const Tensor rows = as_contiguous(x), out = Tensor::empty(x.sizes(), x.dtype(), x.device());
   if (x.numel()) launch(op, x, Softmax{log, x.numel() / columns / inner, columns, rows.data(), out.data(), inner});

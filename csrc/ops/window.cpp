@@ -2,14 +2,18 @@
 
 namespace pydl {
 
-Dims spatial_pair(const char* op, const char* name, const Dims& values, int axes, int64_t minimum, int64_t neutral) {
+Dims spatial_sizes(const char* op, const char* name, const Dims& values, int axes, int64_t minimum, int64_t neutral) {
   constexpr int64_t kLargest = 1 << 24;
   PYDL_CHECK(Value, values.size() == 1 || values.size() == axes, op, ": ", name, " must be one number",
-             axes == 2 ? " or two" : "", ", got ", values);
+             axes == 1   ? ""
+             : axes == 2 ? " or two"
+                         : " or three",
+             ", got ", values);
   for (const int64_t value : values)
     PYDL_CHECK(Value, value >= minimum && value <= kLargest, op, ": ", name, " must be from ", minimum, " to ",
                kLargest, ", got ", value);
-  return {axes == 2 ? values[0] : neutral, values.back()};
+  if (values.size() == 3) return values;
+  return {axes == 3 ? values[0] : neutral, axes > 1 ? values[0] : neutral, values.back()};
 }
 
 Window slide(const char* op, const Dims& input_sizes, Window window, bool ceil_mode) {

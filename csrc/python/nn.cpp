@@ -1,12 +1,11 @@
-// The layers' ops, with the signatures of torch.nn.functional, and the optimiser step.
+// The layers' ops, with the signatures of torch.nn.functional, and gradient clipping.
 #include "ops/clip.h"
-#include "ops/conv.h"
+#include "ops/conv3d.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/launch.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
-#include "ops/optimizer.h"
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/softmax.h"
@@ -27,18 +26,24 @@ int choose(const char* argument, std::string_view name, std::initializer_list<st
   fail(ErrorKind::Value, argument, " must be one of ", listed, "; got \"", name, "\"");
 }
 
+// pybind11 copies a function's name.
+std::string with_axes(const char* name, int axes) { return name + std::to_string(axes) + "d"; }
+
 void bind_conv(py::module_& nn, int axes) {
   function(
-      nn, axes == 1 ? "conv1d" : "conv2d",
+      nn, with_axes("conv", axes).c_str(),
       [axes](In x, In weight, Maybe bias, Sizes stride, const std::variant<Dims, std::string_view>& padding,
              Sizes dilation, int64_t groups) {
         const Dims* amount = std::get_if<Dims>(&padding);
         const bool same = !amount && choose("padding", std::get<1>(padding), {"valid", "same"});
-        return conv(x, weight, bias, {axes, stride, amount ? *amount : Dims{0}, dilation, groups, same});
+        const ConvOptions options{axes, stride, amount ? *amount : Dims{0}, dilation, groups, same};
+        return axes == 3 ? conv3d(x, weight, bias, options) : conv(x, weight, bias, options);
       },
-      "input"_a, "weight"_a, "bias"_a = py::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1);
+      "input"_a, "weight"_a, "bias"_a = py::none(), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1,
+      "Convolves (N, C, ...) or (C, ...) with weight (out_channels, C / groups, *kernel_size).");
+  if (axes == 3) return;
   function(
-      nn, axes == 1 ? "conv_transpose1d" : "conv_transpose2d",
+      nn, with_axes("conv_transpose", axes).c_str(),
       [axes](In x, In weight, Maybe bias, Sizes stride, Sizes padding, Sizes output_padding, int64_t groups,
              Sizes dilation) {
         return conv_transpose(x, weight, bias, {axes, stride, padding, dilation, groups}, output_padding);
@@ -61,30 +66,40 @@ PoolSize pool_size(const OutputSize& size) {
 void bind_pools(py::module_& nn, int axes) {
   using Stride = const std::optional<Dims>&;
   function(
-      nn, axes == 1 ? "max_pool1d" : "max_pool2d",
+      nn, with_axes("max_pool", axes).c_str(),
       [axes](In x, Sizes kernel, Stride stride, Sizes padding, Sizes dilation, bool ceil_mode, bool with_indices) {
         return pooled(max_pool(x, {axes, kernel, stride.value_or(Dims{}), padding, dilation, ceil_mode}, with_indices));
       },
       "input"_a, "kernel_size"_a, "stride"_a = py::none(), "padding"_a = 0, "dilation"_a = 1, "ceil_mode"_a = false,
-      "return_indices"_a = false);
+      "return_indices"_a = false, "The largest value of each window of (N, C, ...) or (C, ...).");
   function(
-      nn, axes == 1 ? "avg_pool1d" : "avg_pool2d",
+      nn, with_axes("avg_pool", axes).c_str(),
       [axes](In x, Sizes kernel, Stride stride, Sizes padding, bool ceil_mode, bool count_padding,
              std::optional<int64_t> divisor) {
         return avg_pool(x, {axes, kernel, stride.value_or(Dims{}), padding, {1}, ceil_mode}, count_padding, divisor);
       },
       "input"_a, "kernel_size"_a, "stride"_a = py::none(), "padding"_a = 0, "ceil_mode"_a = false,
-      "count_include_pad"_a = true, "divisor_override"_a = py::none());
+      "count_include_pad"_a = true, "divisor_override"_a = py::none(),
+      "The mean of each window of (N, C, ...) or (C, ...), or its sum over `divisor_override`.");
   function(
-      nn, axes == 1 ? "adaptive_max_pool1d" : "adaptive_max_pool2d",
+      nn, with_axes("adaptive_avg_pool", axes).c_str(),
+      [axes](In x, const OutputSize& size) { return adaptive_avg_pool(x, axes, pool_size(size)); }, "input"_a,
+      "output_size"_a, "Averages (N, C, ...) or (C, ...) down to `output_size`. A size of None keeps the input's.");
+  if (axes == 3) return;
+  function(
+      nn, with_axes("adaptive_max_pool", axes).c_str(),
       [axes](In x, const OutputSize& size, bool with_indices) {
         return pooled(adaptive_max_pool(x, axes, pool_size(size), with_indices));
       },
       "input"_a, "output_size"_a, "return_indices"_a = false);
   function(
-      nn, axes == 1 ? "adaptive_avg_pool1d" : "adaptive_avg_pool2d",
-      [axes](In x, const OutputSize& size) { return adaptive_avg_pool(x, axes, pool_size(size)); }, "input"_a,
-      "output_size"_a);
+      nn, with_axes("max_unpool", axes).c_str(),
+      [axes](In x, In indices, Sizes kernel, Stride stride, Sizes padding, const std::optional<Dims>& size) {
+        return max_unpool(x, indices, {axes, kernel, stride.value_or(Dims{}), padding, {1}, false}, size);
+      },
+      "input"_a, "indices"_a, "kernel_size"_a, "stride"_a = py::none(), "padding"_a = 0, "output_size"_a = py::none(),
+      "Puts the results of max pooling back where they were, among zeros.\n\n"
+      "Pass the shape of what was pooled as `output_size` if the windows did not cover it exactly.");
 }
 
 void bind_norms(py::module_& nn) {
@@ -100,6 +115,18 @@ void bind_norms(py::module_& nn) {
       nn, "layer_norm",
       [](In x, Sizes shape, Maybe weight, Maybe bias, double eps) { return layer_norm(x, shape, weight, bias, eps); },
       "input"_a, "normalized_shape"_a, "weight"_a = py::none(), "bias"_a = py::none(), "eps"_a = 1e-5);
+  function(
+      nn, "rms_norm",
+      [](In x, Sizes shape, Maybe weight, std::optional<double> eps) { return rms_norm(x, shape, weight, eps); },
+      "input"_a, "normalized_shape"_a, "weight"_a = py::none(), "eps"_a = py::none(),
+      "Divides the last axes of (..., *normalized_shape) by their root mean square. `eps` defaults to the dtype's.");
+  function(
+      nn, "group_norm",
+      [](In x, int64_t groups, Maybe weight, Maybe bias, double eps) {
+        return group_norm(x, groups, weight, bias, eps);
+      },
+      "input"_a, "num_groups"_a, "weight"_a = py::none(), "bias"_a = py::none(), "eps"_a = 1e-5,
+      "Normalises each group of channels of each sample of (N, C, ...). `weight` and `bias` are (C,).");
 }
 
 Tensor activate(MapOp op, In x, bool in_place, double p = 0) {
@@ -135,16 +162,6 @@ void bind_activations(py::module_& nn) {
       "input"_a, "p"_a = 0.5, "training"_a = true, "inplace"_a = false);
 }
 
-using List = const std::vector<Tensor>&;
-
-void step(std::string_view kind, List parameters, List gradients, List state0, List state1, List state2, List steps,
-          const std::vector<bool>& fresh, const Operand& lr, double weight_decay, double eps, double momentum,
-          double decay, double dampening, double lr_decay, bool nesterov, bool maximize, bool decoupled) {
-  optimizer_step(static_cast<OptimizerKind>(choose("kind", kind, {"sgd", "adagrad", "adadelta", "rmsprop", "adam"})),
-                 {0, weight_decay, eps, momentum, decay, dampening, lr_decay, nesterov, maximize, decoupled}, lr,
-                 {parameters, gradients, {state0, state1, state2}, steps, fresh});
-}
-
 }  // namespace
 
 void bind_nn(py::module_& module) {
@@ -153,10 +170,7 @@ void bind_nn(py::module_& module) {
   function(
       nn, "linear", [](In x, In weight, Maybe bias) { return linear(x, weight, bias); }, "input"_a, "weight"_a,
       "bias"_a = py::none());
-  bind_conv(nn, 1);
-  bind_conv(nn, 2);
-  bind_pools(nn, 1);
-  bind_pools(nn, 2);
+  for (const int axes : {1, 2, 3}) bind_conv(nn, axes), bind_pools(nn, axes);
   bind_norms(nn);
   bind_activations(nn);
   function(nn, "embedding", embedding, "input"_a, "weight"_a, "padding_idx"_a = py::none());
@@ -171,10 +185,6 @@ void bind_nn(py::module_& module) {
       "label_smoothing"_a = 0.0);
   function(module, "_joint_norm", joint_norm, "tensors"_a);
   function(module, "_clip_to_norm", clip_to_norm, "tensors"_a, "norm"_a, "limit"_a);
-  function(module, "_optimizer_step", step, "kind"_a, "params"_a, "grads"_a, "state0"_a, "state1"_a, "state2"_a,
-           "steps"_a, "fresh"_a, py::kw_only(), "lr"_a, "weight_decay"_a = 0.0, "eps"_a = 0.0, "momentum"_a = 0.0,
-           "decay"_a = 0.0, "dampening"_a = 0.0, "lr_decay"_a = 0.0, "nesterov"_a = false, "maximize"_a = false,
-           "decoupled"_a = false);
 }
 
 }  // namespace pydl::python

@@ -121,6 +121,28 @@ def test_decoding_with_few_queries(draw, queries):
 
 
 @pytest.mark.kernels
+@seeds(24)
+def test_few_queries_of_shared_heads(draw):
+    queries, keys, group = draw.randint(1, 4), draw.randint(1, 80), draw.randint(1, 3)
+    depth, value_depth = draw.ints(2, 1, 40)
+    query = draw.normal(2, 2 * group, queries, depth)
+    key, value = draw.normal(2, 2, keys, depth), draw.normal(2, 2, keys, value_depth)
+    mask = draw.maybe(random_mask(draw, 2, 2 * group, queries, keys))
+    check(draw, query, key, value, mask, draw.choice([None, "top_left", "bottom_right"]), enable_gqa=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize("split", [False, True])
+def test_short_heads_that_outgrow_the_cache(draw, split):
+    def call(functional, *inputs):
+        heads = (x.transpose(1, 2) if split else x.transpose(1, 2).contiguous() for x in inputs)
+        return functional.scaled_dot_product_attention(*heads, is_causal=split)
+
+    draw.check(call, *(draw.normal(12, 70, 7, 24) for _ in range(3)))
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize("device", ["cpu"])
 @pytest.mark.parametrize("alignment", [None, "top_left"])
 def test_threads_share_one_head(draw, alignment):
@@ -305,6 +327,27 @@ def test_additive_attention_matches_composed_ops(draw):
         mask = mask[None]
     shapes = (batch, queries, width), (batch, keys, width), (batch, keys, value_depth)
     draw.check(additive, *(draw.normal(*s) for s in shapes), draw.normal(width, scale=0.3), draw.maybe(mask))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e-2, 0), (1, 35), (1, 39), (1, 300)])
+def test_additive_attention_of_tiny_and_of_opposite_terms(draw, device, scale, shift):
+    query, key = (draw.normal(2, 5, 20, scale=scale, shift=sign * shift) for sign in (1, -1))
+    inputs = [query, key, draw.normal(2, 5, 3), draw.normal(20, scale=0.3)]
+    ours, theirs = [to_pydl(x, device) for x in inputs], [x.detach().double().requires_grad_() for x in inputs]
+    additive(F, *ours).square().sum().backward()
+    additive(torch.nn.functional, *theirs).square().sum().backward()
+    for i in (1, 3):
+        assert (to_torch(ours[i].grad) - theirs[i].grad).norm() < TOLERANCE[torch.float32] * theirs[i].grad.norm()
+
+
+@pytest.mark.kernels
+def test_additive_attention_of_nan_and_infinity(device):
+    query, key = pydl.randn(2, 2, 4, 20, device=device)
+    query[0, 1, 3], query[0, 2, 5], key[1, 0, 7] = math.nan, math.inf, -math.inf
+    score = pydl.randn(20, device=device)
+    expected = ((query[:, :, None] + key[:, None]).tanh() @ score).softmax(-1)
+    assert pydl.allclose(F.additive_attention(query, key, key, score)[1], expected, atol=1e-5, equal_nan=True)
 
 
 @pytest.mark.parametrize(("batch", "queries", "keys"), [(0, 2, 3), (2, 0, 3), (2, 3, 0), (7, 20, 30)])

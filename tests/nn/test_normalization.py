@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 import pydl
 from pydl import nn
@@ -74,6 +75,50 @@ def test_group_norm(draw):
     channels = groups * draw.randint(3, 6)
     x = draw.normal(draw.randint(1, 4), channels, *draw.ints(draw.randint(0, 2), 1, 5), shift=1)
     draw.module(lambda nn: nn.GroupNorm(groups, channels, 1e-3, affine=groups != 2), x)
+
+
+@pytest.mark.parametrize("shape", [(0, 4, 3), (3, 4, 2), (2, 6, 7, 11), (1, 4, 41, 50), (9, 6, 3, 5, 17)])
+@seeds(4)
+def test_group_norm_with_either_parameter(draw, seed, shape):
+    x = draw.normal(*shape, grad=False) + draw.normal(shape[1], *[1] * (len(shape) - 2), scale=3, grad=False)
+    weight, bias = draw.normal(shape[1]), draw.normal(shape[1])
+
+    def call(F, x, weight, bias):
+        if F is pydl.nn.functional:
+            return F.group_norm(x, 2, None if seed == 1 else weight, None if seed == 2 else bias)
+        wide = (-1, *[1] * (x.ndim - 2))
+        return F.group_norm(x, 2) * (1 if seed == 1 else weight.view(wide)) + (0 if seed == 2 else bias.view(wide))
+
+    draw.check(call, x.requires_grad_(), weight, bias)
+
+
+def test_variance_of_long_rows_does_not_cancel(device):
+    x = pydl.tensor([9999.0, 10001], device=device).repeat(2, 3, 1000)
+    assert_close(F.group_norm(x, 1, pydl.ones(3, device=device), eps=0), x - 10000, atol=1e-3)
+
+
+@seeds(12)
+def test_rms_norm(draw):
+    shape = draw.choice([(draw.randint(1, 300),), draw.ints(2, 2, 9), (2100,)])
+    x = draw.normal(*draw.batch(20), *shape, shift=1)
+    draw.function("rms_norm", x, shape, draw.maybe(draw.normal(*shape)), 1e-3)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rms_norm_has_second_derivatives(draw, weighted):
+    def call(F, *leaves):
+        library = torch if F is torch.nn.functional else pydl
+        total = F.rms_norm(leaves[0], (3, 5), *leaves[1:], eps=0.1).sin().sum()
+        return library.cat([g.flatten() for g in library.autograd.grad(total, leaves, create_graph=True)])
+
+    draw.check(call, draw.normal(2, 4, 3, 5), *[draw.normal(3, 5)] * weighted)
+
+
+def test_rms_norm_promotes_and_has_the_eps_of_its_dtype():
+    x = pydl.full((1,), 2.0**-26)
+    assert F.rms_norm(x.double(), (1,)).item() == pytest.approx(0.5**0.5)
+    result = F.rms_norm(x, (1,), pydl.ones(1, dtype=pydl.float64))
+    assert (result.dtype, result.item()) == (pydl.float64, pytest.approx(2.0**-14.5))
 
 
 @pytest.mark.parametrize("options", [{}, {"affine": True}, {"affine": True, "track_running_stats": True}], ids=str)

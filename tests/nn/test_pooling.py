@@ -1,4 +1,5 @@
 import math
+import warnings
 
 import pytest
 import torch
@@ -48,6 +49,82 @@ def test_adaptive_pool(draw, seed, kind):
     x = draw.normal(*draw.batch(), draw.channels(), *draw.ints(axes, 1, 12))
     size = draw.choice([1, draw.ints(axes, 1, 8), (None, 3) if axes == 2 else 3])
     draw.function(f"adaptive_{kind}_pool{axes}d", x, size, **({"return_indices": draw.flip()} if kind == "max" else {}))
+
+
+def row_major(draw, name, x, *arguments, **options):
+    """Like `draw.function`, for the layout that is pooled a plane at a time."""
+    draw.check(lambda F, x: getattr(F, name)(x.flatten().view(x.shape), *arguments, **options), x)
+
+
+def planes(draw, axes, least):
+    """Rows from shorter than a vector to several long, with ties now and then."""
+    sides = [*draw.ints(axes - 1, 0, 5), draw.randint(0, draw.choice([4, 20, 70]))]
+    x = draw.normal(*draw.batch(3), draw.randint(1, 3), *(a + b for a, b in zip(least, sides, strict=True)))
+    return x.detach().round().requires_grad_() if draw.flip() else x
+
+
+@seeds(48)
+def test_sliding_windows_on_planes_and_volumes(draw, seed):
+    axes, ceil_mode = seed % 3 + 1, draw.flip()
+    kernel = draw.choice([(2,) * axes, (3,) * axes, (*draw.ints(axes - 1, 1, 3), draw.randint(1, 21))])
+    stride = draw.choice([(1,) * axes, (2,) * axes, draw.ints(axes, 1, 5)])
+    padding, dilation = tuple(draw.randint(0, k // 2) for k in kernel), draw.ints(axes, 1, draw.choice([1, 2]))
+    x = planes(draw, axes, [(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)])
+    row_major(draw, f"max_pool{axes}d", x, kernel, stride, padding, dilation, ceil_mode, axes < 3 and draw.flip())
+    row_major(draw, f"max_pool{axes}d", x.detach(), kernel, stride, padding, dilation, ceil_mode)
+    divisor = [draw.maybe(5)] if axes > 1 else []
+    row_major(draw, f"avg_pool{axes}d", x, kernel, stride, padding, ceil_mode, draw.flip(), *divisor)
+
+
+@seeds(24)
+def test_adaptive_windows_on_planes_and_volumes(draw, seed):
+    axes = seed % 3 + 1
+    x, size = planes(draw, axes, [1] * axes), draw.ints(axes, 1, draw.choice([3, 7]))
+    row_major(draw, f"adaptive_avg_pool{axes}d", x, size)
+    if axes < 3:
+        row_major(draw, f"adaptive_max_pool{axes}d", x, size, return_indices=True)
+        row_major(draw, f"adaptive_max_pool{axes}d", x.detach(), size)
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize(
+    ("name", "shape", "arguments"),
+    [
+        ("max_pool3d", (3, 5, 9, 31, 40), (3, 2, 1)),
+        ("avg_pool3d", (3, 5, 9, 31, 40), (2,)),
+        ("avg_pool2d", (3, 5, 61, 70), (3, 1, 1)),
+        ("adaptive_avg_pool2d", (7, 3, 91, 110), (6,)),
+        ("adaptive_max_pool2d", (7, 3, 91, 110), (6,)),
+    ],
+)
+def test_threads_share_planes(draw, name, shape, arguments):
+    threads = pydl.get_num_threads()
+    pydl.set_num_threads(4)
+    try:
+        row_major(draw, name, draw.normal(*shape), *arguments)
+    finally:
+        pydl.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("window", [(2, 2), (3, 1), (3, 3), (7, 5)])
+def test_planes_with_nan_and_infinities(device, window):
+    x = torch.randn(2, 7, 9, 45, generator=torch.Generator().manual_seed(0))
+    x[x > 2], x[x.abs() < 0.01], x[x < -1.5], x[1, 3] = math.inf, math.nan, -math.inf, -math.inf
+    ours, theirs = to_pydl(x[:, 3:4], device), torch.nn.functional
+    expected = theirs.max_pool2d(x[:, 3:4], *window, return_indices=True)
+    assert_close(F.max_pool2d(ours, *window, return_indices=True), expected)
+    assert_close(F.max_pool2d(ours, *window), expected[0])
+    assert_close(F.avg_pool2d(ours, *window), theirs.avg_pool2d(x[:, 3:4], *window))
+    assert_close(F.max_pool3d(to_pydl(x, device), *window), theirs.max_pool3d(x, *window))
+
+
+@pytest.mark.parametrize(("axes", "shape"), [(1, (3, 9, 40)), (2, (2, 5, 8, 20)), (3, (2, 4, 5, 6))])
+def test_averages_have_second_derivatives(draw, axes, shape):
+    def call(F, x):
+        grad = (pydl if isinstance(x, pydl.Tensor) else torch).autograd.grad
+        return grad(getattr(F, f"avg_pool{axes}d")(x.contiguous(), 3, 2, 1).square().sum(), x, create_graph=True)[0]
+
+    draw.check(call, draw.normal(*shape))
 
 
 @pytest.mark.parametrize(
@@ -120,3 +197,36 @@ def test_wrong_inputs():
         F.avg_pool2d(pydl.ones(1, 4, 4), 2, divisor_override=0)
     with pytest.raises(ValueError, match=r"\(1, 2, 0, 4\)"):
         F.adaptive_max_pool2d(pydl.ones(1, 2, 0, 4), 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: F.max_pool3d(x[0], 2), ValueError, r"max_pool3d.*\(4, 4, 4\)"),
+        (lambda x: F.max_pool3d(x, 2, return_indices=True), NotImplementedError, "return_indices"),
+        (lambda x: F.avg_pool3d(x, (2, 2)), ValueError, "kernel_size must be one number or three"),
+        (lambda x: F.avg_pool3d(x, (5, 2, 2)), ValueError, "too small"),
+        (lambda x: F.adaptive_avg_pool3d(x, (2, 2)), ValueError, "output_size"),
+        (lambda x: F.max_unpool1d(x, x.long(), 2), ValueError, "2 or 3 axes"),
+        (lambda x: F.max_unpool2d(x, x[0].long(), 2), ValueError, "indices"),
+        (lambda x: F.max_unpool2d(x, x.long(), 2, output_size=(8, 8, 8)), ValueError, "length of output_size"),
+        (lambda x: F.max_unpool2d(x, x.long() * 64, 2), IndexError, "64"),
+        (lambda x: F.conv3d(x, x[None], groups=2), ValueError, "2 groups"),
+        (lambda x: F.conv3d(x, x[None], dilation=(2, 1, 1)), ValueError, "conv3d.*too small"),
+        (lambda x: F.conv3d(x, x[None], stride=2, padding="same"), ValueError, "stride 1"),
+    ],
+)
+def test_wrong_volumes_and_unpooling(call, error, message):
+    with pytest.raises(error, match=message):
+        call(pydl.ones(2, 4, 4, 4))
+
+
+@seeds(10)
+def test_conv3d(draw):
+    groups, kernel, dilation = draw.randint(1, 2), draw.ints(3, 1, 3), draw.ints(3, 1, 2)
+    x = draw.normal(*draw.batch(2), 2 * groups, *draw.ints(3, 5, 7))
+    stride, padding = draw.choice([(1, "same"), (draw.ints(3, 1, 3), draw.ints(3, 0, 2)), (2, "valid")])
+    weight, bias = draw.normal(3 * groups, 2, *kernel), draw.maybe(draw.normal(3 * groups))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Using padding='same'")
+        draw.function("conv3d", x, weight, bias, stride, padding, dilation, groups)

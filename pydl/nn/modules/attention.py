@@ -6,7 +6,6 @@ from pydl import _C
 from pydl._C import InvalidValueError, Tensor
 from pydl.nn import _checks, init
 from pydl.nn import functional as F
-from pydl.nn.functional._attention import attention_weights, checked_mask, mask_terms
 from pydl.nn.modules.linear import Linear
 from pydl.nn.modules.module import Device, DType, Module, new_parameter
 from pydl.nn.parameter import Parameter
@@ -104,12 +103,12 @@ class MultiheadAttention(Module):
             seen = _C.ones((q.shape[2], k.shape[2] - added), dtype=_C.bool, device=q.device).tril()
             mask, is_causal = _both(mask, seen, q), False
         if added and mask is not None:
-            mask = F.pad(mask_terms(mask, q), (0, added))
+            mask = F.pad(_C._mask_terms(mask, q), (0, added))
 
         dropout = self.dropout if self.training else 0.0
         weights = None
         if need_weights:
-            weights = attention_weights(q, k, mask, dropout, 0 if is_causal else k.shape[2], self.head_dim**-0.5)
+            weights = _C._attention_weights(q, k, mask, dropout, 0 if is_causal else k.shape[2], self.head_dim**-0.5)
             heads = weights @ v
             weights = weights.mean(1) if average_attn_weights else weights
             weights = weights if batched else weights[0]
@@ -182,7 +181,7 @@ class MultiheadAttention(Module):
 def _allowed(name: str, mask: Tensor, query: Tensor, *shapes: tuple[int, ...]) -> Tensor:
     if tuple(mask.shape) not in shapes:
         raise InvalidValueError(f"{_OP}: {name} must be {' or '.join(map(str, shapes))}, not {tuple(mask.shape)}")
-    mask = checked_mask(_OP, name, mask, query)
+    mask = _C._checked_mask(_OP, name, mask, query)
     return mask if mask.is_floating_point() else ~mask
 
 
@@ -191,7 +190,7 @@ def _both(first: Tensor | None, second: Tensor, query: Tensor) -> Tensor:
         return second
     if first.dtype == second.dtype == _C.bool:
         return first & second
-    return mask_terms(first, query) + mask_terms(second, query)
+    return _C._mask_terms(first, query) + _C._mask_terms(second, query)
 
 
 class AdditiveAttention(Module):

@@ -1,0 +1,389 @@
+// Vectors run along the rows. Windows that are one or two pixels apart share a vector, a lane each. Any other window is
+// taken alone, and if it is wide, a vector of its row at a time.
+#include "cpu/pool_planes.h"
+
+#include "cpu/fold.h"
+#include "cpu/simd/words.h"
+#include "cpu/walk.h"
+
+namespace pydl::cpu::PYDL_COPY {
+namespace {
+
+constexpr int64_t kWide = 4;  // narrower windows are quicker without vectors
+// The rows of a window are streams that stop too often for the processor to follow, so they are fetched this far ahead.
+constexpr int64_t kAhead = 8192 / sizeof(real);
+
+// A window's taps on one axis, and that axis' factor of its divisor.
+struct Span {
+  int64_t begin, count;
+  real divisor;
+};
+
+// The windows of all three axes. The columns in [first, last) are those that share vectors, and have no entry.
+class Spans {
+ public:
+  Spans(const Context& context, const PoolShape& shape, bool shared, bool count_padding, int64_t divisor)
+      : first(shared ? lesser(ceil_div(shape.columns.padding, shape.columns.stride), shape.columns.output) : 0),
+        last(shared ? greater(first, whole_windows(shape.columns)) : 0),
+        scratch_(context,
+                 (shape.layers.output + shape.rows.output + shape.columns.output - (last - first)) * sizeof(Span)) {
+    Span* next = scratch_.as<Span>();
+    const auto list = [&](const Window& window, int64_t begin, int64_t end, int64_t fixed) {
+      const Span* listed = next;
+      for (int64_t out = begin; out < end; ++out) {
+        const formula::Taps taps = formula::pool_taps(window, shape.adaptive, out);
+        const int64_t length = taps.end - taps.begin;
+        const int64_t count = window.dilation == 1 ? length : ceil_div(length, window.dilation);
+        *next++ = {taps.begin, count, static_cast<real>(divisor ? fixed : count_padding ? taps.padded_count : count)};
+      }
+      return listed;
+    };
+    layers = list(shape.layers, 0, shape.layers.output, divisor);
+    rows = list(shape.rows, 0, shape.rows.output, 1);
+    columns = list(shape.columns, 0, first, 1);
+    list(shape.columns, last, shape.columns.output, 1);
+    shared_divisor = divisor ? 1 : static_cast<real>(shape.columns.kernel);
+  }
+
+  const int64_t first, last;
+  const Span *layers, *rows, *columns;
+  real shared_divisor;
+
+ private:
+  // How many windows end within the input.
+  static int64_t whole_windows(const Window& window) {
+    const int64_t room = window.input + window.padding - window.span();
+    return room < 0 ? 0 : room / window.stride + 1;
+  }
+
+  Scratch scratch_;
+};
+
+// The taps of a window, as offsets from its corner.
+struct Box {
+  int64_t layers, height, width;
+  int64_t deep, down, right;
+
+  template <class Visit>
+  PYDL_INLINE void for_rows(const Visit& visit) const {
+    for (int64_t layer = 0; layer < layers; ++layer)
+      for (int64_t row = 0; row < height; ++row) visit(layer * deep + row * down);
+  }
+  PYDL_INLINE int64_t last_tap() const { return (layers - 1) * deep + (height - 1) * down + (width - 1) * right; }
+};
+
+// A window, or the first of several neighbours.
+struct Place {
+  const real* x;   // at its corner
+  int64_t corner;  // within its plane
+  int64_t at;      // in the result
+  real divisor;
+};
+
+// p[0], p[kStride], ..., in an order of the lanes that in_order undoes. At stride 2 that takes only a blend.
+template <int kStride>
+PYDL_INLINE Vec load_every(const real* p) {
+  return kStride == 1 ? Vec::load(p) : shuffle<picks::Alternate>(Vec::load(p), Vec::load(p + kLanes - 1));
+}
+
+template <int kStride>
+PYDL_INLINE Vec in_order(Vec v) {
+  return kStride == 1 ? v : shuffle<picks::EvenThenOdd<0>>(v, v);
+}
+
+template <int kStride>
+PYDL_INLINE Words in_order(Words words) {
+  if constexpr (kSingle) {  // two lanes are in order as they are
+    Vec same;
+    __builtin_memcpy(&same, &words, sizeof words);
+    same = in_order<kStride>(same);
+    __builtin_memcpy(&words, &same, sizeof words);
+  }
+  return words;
+}
+
+// The tap of a window's last NaN, or else of its first largest value.
+PYDL_INLINE int64_t winner(const real* x, const Box& box) {
+  real best = x[0];
+  int64_t where = 0, nan = -1;
+  box.for_rows([&](int64_t tap) PYDL_LAMBDA {
+#pragma GCC unroll 1
+    for (int64_t column = 0; column < box.width; ++column, tap += box.right) {
+      const real value = x[tap];
+      where += (tap - where) & -int64_t{value > best};  // a branch could not be predicted
+      best = value > best ? value : best;
+      if (value != value) [[unlikely]]
+        nan = tap;
+    }
+  });
+  return nan < 0 ? where : nan;
+}
+
+__attribute__((noinline, cold)) int64_t winner_with_nan(const real* x, Box box) { return winner(x, box); }
+
+// The vector searches overlook NaN, but their sums tell whether there can be one.
+template <bool kWhere>
+struct Largest {
+  real* y;
+  int32_t* where;
+
+  PYDL_INLINE void put(const Place& place, int64_t tap) const {
+    y[place.at] = place.x[tap];
+    if constexpr (kWhere) where[place.at] = static_cast<int32_t>(place.corner + tap);
+  }
+
+  PYDL_INLINE void one(const Place& place, const Box& box) const {
+    constexpr int64_t kExact = 1 << 23;  // offsets are compared as real numbers
+    if (box.width < kWide || box.right > 1 || box.last_tap() >= kExact) return put(place, winner(place.x, box));
+    Vec best(-kInfinity), sum(0);
+    Words taps = Words::filled(0);
+    box.for_rows([&](int64_t row) PYDL_LAMBDA {
+      for_vectors(box.width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+        Vec value = Vec::load(place.x + row + i, n);
+        sum += value;
+        if (n < kLanes) value = select(Mask::first(n), value, Vec(-kInfinity));
+        taps = select(value > best, Words::filled(row + i), taps);
+        best = max(value, best);
+      });
+    });
+    if (any(sum != sum)) [[unlikely]]
+      return put(place, winner_with_nan(place.x, box));
+    const Vec peak = across(best, [](Vec a, Vec b) PYDL_LAMBDA { return max(a, b); });
+    y[place.at] = peak[0];
+    if constexpr (!kWhere) return;
+    const Vec offsets = select(best == peak, (taps + Words::counting_from(0)).to_real(), Vec(kExact));
+    put(place, static_cast<int64_t>(across(offsets, [](Vec a, Vec b) PYDL_LAMBDA { return min(a, b); })[0]));
+  }
+
+  template <int kStride>
+  PYDL_INLINE void neighbours(const Place& place, const Box& box, int64_t n) const {
+    Vec best = load_every<kStride>(place.x), sum = best;
+    Words taps = Words::filled(0);
+    box.for_rows([&](int64_t row) PYDL_LAMBDA {
+      for (int64_t column = __builtin_constant_p(row) && row == 0; column < box.width; ++column) {
+        const int64_t tap = row + column * box.right;
+        const Vec value = load_every<kStride>(place.x + tap);
+        taps = select(value > best, Words::filled(tap), taps);
+        best = max(value, best);
+        sum += value;
+      }
+    });
+    in_order<kStride>(best).store(y + place.at, n);
+    const Words corners{Words::counting_from(0).raw * kStride + static_cast<uint32_t>(place.corner)};
+    if constexpr (kWhere) (in_order<kStride>(taps) + corners).store(where + place.at, n);
+    if (any(sum != sum)) [[unlikely]]
+#pragma GCC unroll 1
+      for (int64_t i = 0; i < n; ++i) {
+        const Place own{place.x + i * kStride, place.corner + i * kStride, place.at + i, 1};
+        put(own, winner_with_nan(own.x, box));
+      }
+  }
+};
+
+struct Mean {
+  real* y;
+
+  PYDL_INLINE void one(const Place& place, const Box& box) const {
+    Vec sums(0);
+    real sum = 0;
+    if (box.width < kWide) {
+      box.for_rows([&](int64_t row) PYDL_LAMBDA {
+        const real* x = place.x + row;
+        sum += box.width == 1 ? x[0] : box.width == 2 ? x[0] + x[1] : x[0] + x[1] + x[2];
+      });
+    } else {
+      box.for_rows([&](int64_t row) PYDL_LAMBDA {
+        Vec line(-0.0);  // row by row, a large window rounds less
+        for_vectors(box.width, [&](int64_t i, int64_t n) PYDL_LAMBDA { line += Vec::load(place.x + row + i, n); });
+        sums += line;
+      });
+      sum = reduce_sum(sums);
+    }
+    y[place.at] = sum / place.divisor;
+  }
+
+  template <int kStride>
+  PYDL_INLINE void neighbours(const Place& place, const Box& box, int64_t n) const {
+    Vec sum(-0.0);
+    box.for_rows([&](int64_t row) PYDL_LAMBDA {
+      Vec line(-0.0);
+      for (int64_t column = 0; column < box.width; ++column) line += load_every<kStride>(place.x + row + column);
+      sum += line;
+    });
+    in_order<kStride>(sum / Vec(place.divisor)).store(y + place.at, n);
+  }
+};
+
+// Pools the windows [span, end) of a row, whose column 0 is at `line`.
+template <class Reducer>
+__attribute__((noinline)) void pool_alone(const Reducer reducer, const Place& line, const Box& rows, const Span* span,
+                                          const Span* end) {
+  for (int64_t at = line.at; span != end; ++span, ++at)
+    reducer.one({line.x + span->begin, line.corner + span->begin, at, line.divisor * span->divisor},
+                {rows.layers, rows.height, span->count, rows.deep, rows.down, rows.right});
+}
+
+// Pools `count` neighbours. It reads whole vectors, and so up to kLanes * kStride elements past their last tap.
+template <int kStride, class Reducer>
+PYDL_INLINE void pool_neighbours(const Reducer reducer, const Place place, const Box box, int64_t count) {
+  const auto sized = [&](int64_t layers, int64_t height, int64_t width) PYDL_LAMBDA {
+    const Box own{layers, height, width, box.deep, box.down, box.right};
+    const int64_t n = lesser(count, kLanes);
+    // The last vector overlaps the one before it, which is cheaper than masking.
+#pragma GCC unroll 1
+    for (int64_t next = 0; next < count; next += kLanes) {
+      const int64_t i = lesser(next, count - n);
+      for (int ahead = 0; height > 1 && ahead < kStride * kStride * kLanes; ahead += kLine)
+        __builtin_prefetch(place.x + kAhead + next * kStride * kStride + ahead, 0, 2);
+      reducer.template neighbours<kStride>(
+          {place.x + i * kStride, place.corner + i * kStride, place.at + i, place.divisor}, own, n);
+    }
+  };
+  // The sizes of common windows become constants, so that their loops unroll.
+  const auto is = [&](int64_t layers, int64_t height, int64_t width) PYDL_LAMBDA {
+    return kSingle && box.width == width && box.height == height && box.layers == layers;
+  };
+  if (is(1, 2, 2)) return sized(1, 2, 2);
+  if (is(1, 3, 3)) return sized(1, 3, 3);
+  if (is(1, 1, 3)) return sized(1, 1, 3);
+  if (kStride == 2 && is(1, 1, 2)) return sized(1, 1, 2);
+  if (kStride == 2 && is(2, 2, 2)) return sized(2, 2, 2);
+  sized(box.layers, box.height, box.width);
+}
+
+bool shares_vectors(const PoolShape& shape) {
+  return !shape.adaptive && shape.columns.stride <= 2 && shape.columns.output > 1;
+}
+
+// About how many taps a window has on one axis.
+double extent(const Window& window, bool adaptive) {
+  return static_cast<double>(adaptive ? window.input / window.output + 1 : window.kernel);
+}
+
+// Pools the rows [begin, end) of the result, which are numbered through all its planes.
+template <class Reducer>
+void pool_lines(const PoolShape& shape, const Spans& spans, const real* from, const Reducer reducer, int64_t begin,
+                int64_t end) {
+  const Window across = shape.columns;
+  const int64_t pitch = across.input, area = shape.rows.input * pitch, volume = shape.layers.input * area;
+  const int64_t rows = shape.rows.output, layers = shape.layers.output, shared = spans.last - spans.first;
+  const int64_t readable = shape.batch * volume - (greater(shared, kLanes) * across.stride);
+  int64_t row = begin % rows, layer = begin / rows % layers, plane = begin / rows / layers * volume;
+  Box box{0, 0, 0, shape.layers.dilation * area, shape.rows.dilation * pitch, across.dilation};
+  for (int64_t at = begin * across.output; begin < end; ++begin) {
+    const Span front = spans.layers[layer], top = spans.rows[row];
+    const int64_t line = front.begin * area + top.begin * pitch;
+    box.layers = front.count, box.height = top.count;
+    const auto place = [&](int64_t column, real divisor) PYDL_LAMBDA {
+      return Place{from + plane + line + column, line + column, at, front.divisor * top.divisor * divisor};
+    };
+    const auto alone = [&](const Span* first, int64_t count) PYDL_LAMBDA {
+      if (count) pool_alone(reducer, place(0, 1), Box(box), first, first + count);
+      at += count;
+    };
+    alone(spans.columns, spans.first);
+    if (shared) {
+      const int64_t left = across.position(spans.first, 0), after = at + shared;
+      box.width = across.kernel;
+      // The last few windows of the input go alone, since a vector would reach past its end.
+      const int64_t excess = plane + line + left + box.last_tap() - readable;
+      const int64_t count = excess <= 0 ? shared : shared - excess >= kLanes ? shared - excess : 0;
+      const Place first = place(left, spans.shared_divisor);
+      across.stride == 1 ? pool_neighbours<1>(reducer, first, box, count)
+                         : pool_neighbours<2>(reducer, first, box, count);
+      at += count;
+      for (Span span{left + count * across.stride, across.kernel, spans.shared_divisor}; at < after;
+           span.begin += across.stride)
+        alone(&span, 1);
+    }
+    alone(spans.columns + spans.first, across.output - spans.last);
+    if (++row < rows) continue;
+    row = 0;
+    if (++layer == layers) layer = 0, plane += volume;
+  }
+}
+
+template <class Reducer>
+void pool_forward(const PoolShape& shape, const Spans& spans, const void* x, const Reducer& reducer) {
+  const int64_t lines = shape.batch * shape.layers.output * shape.rows.output, shared = spans.last - spans.first;
+  const double rows = extent(shape.layers, shape.adaptive) * extent(shape.rows, shape.adaptive);
+  const double width = extent(shape.columns, shape.adaptive);
+  const Nanoseconds per_line = 3 + static_cast<double>(ceil_div(shared, kLanes)) * (1 + 0.7 * rows * width) +
+                               static_cast<double>(shape.columns.output - shared) * (4 + rows * (1 + width / kLanes));
+  parallel_ranges(lines, 1, per_line * static_cast<double>(lines), [&](int64_t begin, int64_t end) {
+    pool_lines(shape, spans, static_cast<const real*>(x), reducer, begin, end);
+  });
+}
+
+// The positions [begin, end) of one axis, which all lie in just the windows [first, last).
+struct Stretch {
+  int64_t begin, end, first, last;
+};
+
+// Cuts an axis into at most 2 * output + 1 stretches, and returns their end.
+Stretch* cut(const Window& window, const Span* spans, Stretch* to) {
+  for (int64_t begin = 0, first = 0, last = 0; begin < window.input; begin = to++->end) {
+    while (last < window.output && spans[last].begin <= begin) ++last;
+    while (first < last && spans[first].begin + spans[first].count <= begin) ++first;
+    const int64_t next = last < window.output ? spans[last].begin : window.input;
+    *to = {begin, first < last ? lesser(next, spans[first].begin + spans[first].count) : next, first, last};
+  }
+  return to;
+}
+
+// The gradient of a mean is constant over each box that three stretches make.
+void spread_means(const Context& context, const AvgPool& pool, const Spans& spans) {
+  const PoolShape shape = pool.shape;
+  const Scratch scratch(context,
+                        (2 * (shape.layers.output + shape.rows.output + shape.columns.output) + 3) * sizeof(Stretch));
+  Stretch *layers = scratch.as<Stretch>(), *rows = cut(shape.layers, spans.layers, layers);
+  Stretch *columns = cut(shape.rows, spans.rows, rows), *ends = cut(shape.columns, spans.columns, columns);
+  const int64_t pitch = shape.columns.input, area = shape.rows.input * pitch, volume = shape.layers.input * area;
+  const int64_t fronts = rows - layers, tops = columns - rows, bands = shape.batch * fronts * tops;
+  const int64_t outputs = shape.columns.output, heights = shape.rows.output;
+  const Nanoseconds cost =
+      5 * static_cast<double>(bands * (ends - columns)) + 0.12 * static_cast<double>(shape.batch * volume);
+  parallel_ranges(bands, 1, cost, [&](int64_t begin, int64_t end) {
+    int64_t plane = begin / tops / fronts;
+    const Stretch *layer = layers + begin / tops % fronts, *row = rows + begin % tops;
+    for (; begin < end; ++begin) {
+      const real* dy = static_cast<const real*>(pool.from) + plane * shape.layers.output * heights * outputs;
+      real* dx = static_cast<real*>(pool.to) + plane * volume + layer->begin * area + row->begin * pitch;
+      const Box box{layer->end - layer->begin, row->end - row->begin, 0, area, pitch, 1};
+      for (const Stretch* column = columns; column != ends; ++column) {
+        real sum = 0;
+        for (int64_t l = layer->first; l < layer->last; ++l)
+          for (int64_t r = row->first; r < row->last; ++r)
+#pragma GCC unroll 1
+            for (int64_t c = column->first; c < column->last; ++c)
+              sum += dy[(l * heights + r) * outputs + c] /
+                     (spans.layers[l].divisor * spans.rows[r].divisor * spans.columns[c].divisor);
+        const int64_t left = column->begin, width = column->end - left;
+        box.for_rows([=](int64_t offset) PYDL_LAMBDA {
+          for_vectors(width, [=](int64_t i, int64_t n) PYDL_LAMBDA { Vec(sum).store(dx + offset + left + i, n); });
+        });
+      }
+      if (++row != columns) continue;
+      row = rows;
+      if (++layer == rows) layer = layers, ++plane;
+    }
+  });
+}
+
+}  // namespace
+
+void pool_planes(const Context& context, const MaxPool& pool) {
+  const Spans spans(context, pool.shape, shares_vectors(pool.shape), false, 0);
+  real* y = static_cast<real*>(pool.y);
+  if (pool.where) return pool_forward(pool.shape, spans, pool.x, Largest<true>{y, pool.where});
+  pool_forward(pool.shape, spans, pool.x, Largest<false>{y, nullptr});
+}
+
+void pool_planes(const Context& context, const AvgPool& pool) {
+  const Spans spans(context, pool.shape, !pool.backward && shares_vectors(pool.shape), pool.count_padding,
+                    pool.divisor);
+  if (pool.backward) return spread_means(context, pool, spans);
+  pool_forward(pool.shape, spans, pool.from, Mean{static_cast<real*>(pool.to)});
+}
+
+}  // namespace pydl::cpu::PYDL_COPY
