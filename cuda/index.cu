@@ -1,4 +1,7 @@
 // Indexing. Points that add to one element do so atomically, so the order of a floating-point sum varies.
+#include <optional>
+
+#include "cuda/atomic.cuh"
 #include "cuda/fault.cuh"
 #include "cuda/loop.cuh"
 #include "cuda/scan.cuh"
@@ -11,11 +14,35 @@ struct CheckedAxis {
   IndexedAxis axis;
   FaultReporter faults;
 
-  __device__ __forceinline__ int64_t offset(int64_t index) const {
+  __device__ __forceinline__ int64_t offset(int64_t index, int64_t if_bad = 0) const {
     const int64_t position = axis.position(index);
     if (axis.holds(position)) return position * axis.stride;
     faults.report(Fault::Index, index, axis.limit);
-    return 0;
+    return if_bad;
+  }
+};
+
+// Where the points of a Put go.
+struct Places {
+  CheckedAxis axis;
+  const int64_t* indices;
+  const int* refused;  // if not null, whether any index is bad
+
+  // -1 for a point that must not write.
+  __device__ __forceinline__ int64_t operator[](int64_t at) const {
+    const int64_t offset = axis.offset(indices[at], -1);
+    return refused && *refused ? -1 : offset;
+  }
+};
+
+struct GuardBody {
+  static constexpr int kOperands = 3, kPoints = 4;
+  Places places;
+  int* refused;
+
+  __device__ bool load(const Offsets<3>& at) const { return places[at.of[2]] < 0; }
+  __device__ void store(int64_t, bool bad) const {
+    if (bad) *refused = 1;
   }
 };
 
@@ -25,7 +52,10 @@ struct OffsetsBody {
   int64_t* out;
   Input<int64_t> base, indices;
 
-  __device__ int64_t load(const Offsets<3>& at) const { return base[at.of[1]] + axis.offset(indices[at.of[2]]); }
+  __device__ int64_t load(const Offsets<3>& at) const {
+    const int64_t start = base[at.of[1]], offset = axis.offset(indices[at.of[2]], -1);
+    return start < 0 || offset < 0 ? -1 : start + offset;
+  }
   __device__ void store(int64_t at, int64_t offset) const { out[at] = offset; }
 };
 
@@ -61,22 +91,15 @@ struct AddFour {
   static constexpr int kOperands = 3, kPoints = 2;
   struct Entry {
     int64_t offset;
-    float4 values;
+    Pack<4> values;
   };
   float* target;
   const float* values;
-  const int64_t* offsets;
+  Places places;
 
-  __device__ Entry load(const Offsets<3>& at) const {
-    return {offsets[at.of[2]], *reinterpret_cast<const float4*>(values + at.of[1])};
-  }
+  __device__ Entry load(const Offsets<3>& at) const { return {places[at.of[2]], Pack<4>::load(values, at.of[1])}; }
   __device__ void store(int64_t at, const Entry& entry) const {
-    float* to = target + at + entry.offset;
-#if __CUDA_ARCH__ >= 900
-    if (entry.offset % 4 == 0) return void(atomicAdd(reinterpret_cast<float4*>(to), entry.values));
-#endif
-    atomicAdd(to, entry.values.x), atomicAdd(to + 1, entry.values.y);
-    atomicAdd(to + 2, entry.values.z), atomicAdd(to + 3, entry.values.w);
+    if (entry.offset >= 0) add_atomically(target + at + entry.offset, entry.values, entry.offset % 4 == 0);
   }
 };
 
@@ -88,7 +111,7 @@ bool moves_fours(const Loop& loop, DType dtype) {
 }
 
 // There are no atomics on bytes, so this swaps the word around the byte.
-__device__ void add_atomically(uint8_t* target, uint8_t value, DType dtype) {
+__device__ void add_word(uint8_t* target, uint8_t value, DType dtype) {
   if (!value) return;
   if (dtype == DType::Bool) {
     *target = 1;
@@ -105,14 +128,14 @@ __device__ void add_atomically(uint8_t* target, uint8_t value, DType dtype) {
   }
 }
 
-__device__ void add_atomically(uint32_t* target, uint32_t value, DType dtype) {
+__device__ void add_word(uint32_t* target, uint32_t value, DType dtype) {
   if (dtype == DType::Float32)
     atomicAdd(reinterpret_cast<float*>(target), __uint_as_float(value));
   else
     atomicAdd(target, value);
 }
 
-__device__ void add_atomically(uint64_t* target, uint64_t value, DType dtype) {
+__device__ void add_word(uint64_t* target, uint64_t value, DType dtype) {
   double real;
   memcpy(&real, &value, sizeof real);
   if (dtype == DType::Float64)
@@ -132,14 +155,49 @@ struct PutBody {
   DType dtype;
   Word* target;
   Input<Word> values;
-  const int64_t* offsets;
+  Places places;
 
-  __device__ Entry load(const Offsets<3>& at) const { return {offsets[at.of[2]], values[at.of[1]]}; }
+  __device__ Entry load(const Offsets<3>& at) const { return {places[at.of[2]], values[at.of[1]]}; }
   __device__ void store(int64_t at, const Entry& entry) const {
+    if (entry.offset < 0) return;
     if (accumulate)
-      add_atomically(target + at + entry.offset, entry.value, dtype);
+      add_word(target + at + entry.offset, entry.value, dtype);
     else
       target[at + entry.offset] = entry.value;
+  }
+};
+
+// The merges that have no atomic instruction swap their result in, until no other thread has come between.
+template <class Word>
+struct MergeBody {
+  static constexpr int kOperands = 3, kPoints = 1;
+  using Entry = typename PutBody<Word>::Entry;
+  PutBody<Word> put;
+  Merge merge;
+
+  template <class T>
+  __device__ Word merged_as(Word a, Word b) const {
+    T x, y;
+    memcpy(&x, &a, sizeof x), memcpy(&y, &b, sizeof y);
+    x = merged(merge, x, y);
+    memcpy(&a, &x, sizeof x);
+    return a;
+  }
+
+  __device__ Entry load(const Offsets<3>& at) const { return put.load(at); }
+  __device__ void store(int64_t at, const Entry& entry) const {
+    if (entry.offset < 0) return;
+    using Bits = std::conditional_t<sizeof(Word) == 4, unsigned, unsigned long long>;
+    auto* word = reinterpret_cast<Bits*>(put.target + at + entry.offset);
+    for (Bits found = atomicCAS(word, Bits{0}, Bits{0});;) {
+      const Bits old = found;
+      Bits next;
+      if constexpr (sizeof(Word) == 4)
+        next = merged_as<float>(old, entry.value);
+      else
+        next = put.dtype == DType::Int64 ? merged_as<int64_t>(old, entry.value) : merged_as<double>(old, entry.value);
+      if (next == old || (found = atomicCAS(word, old, next)) == old) return;
+    }
   }
 };
 
@@ -189,17 +247,27 @@ void Backend::run(const Context& context, const Take& take) {
 template <>
 void Backend::run(const Context& context, const Put& put) {
   const Operand* operands = put.loop.operands;
+  Places places{{put.axis, FaultReporter(context)}, static_cast<const int64_t*>(operands[2].data), nullptr};
+  std::optional<Scratch> verdict;
+  if (put.guarded) {
+    int* refused = verdict.emplace(context, sizeof(int)).as<int>();
+    check(cudaMemsetAsync(refused, 0, sizeof(int), static_cast<cudaStream_t>(context.stream)), context.op);
+    launch_loop(context, indices_of(put.loop), GuardBody{places, refused});
+    places.refused = refused;
+  }
+  const bool adds = put.accumulate && put.merge == Merge::Sum;
   // Without an atomic on four floats, neighbouring threads should add to neighbouring elements.
-  if (put.accumulate && put.dtype == DType::Float32 && properties(context.device.index).architecture == 90 &&
+  if (adds && put.dtype == DType::Float32 && properties(context.device.index).architecture == 90 &&
       moves_fours(put.loop, put.dtype))
-    return launch_loop(context, packed(put.loop, 4),
-                       AddFour{static_cast<float*>(operands[0].data), static_cast<const float*>(operands[1].data),
-                               static_cast<const int64_t*>(operands[2].data)});
+    return launch_loop(
+        context, packed(put.loop, 4),
+        AddFour{static_cast<float*>(operands[0].data), static_cast<const float*>(operands[1].data), places});
   with_word(put.dtype, [&](auto zero) {
     using Word = decltype(zero);
-    launch_loop(context, put.loop,
-                PutBody<Word>{put.accumulate, put.dtype, static_cast<Word*>(operands[0].data),
-                              Input<Word>(operands[1], put.dtype), static_cast<const int64_t*>(operands[2].data)});
+    const PutBody<Word> body{adds, put.dtype, static_cast<Word*>(operands[0].data), {operands[1], put.dtype}, places};
+    if constexpr (sizeof(Word) > 1)
+      if (put.accumulate && !adds) return launch_loop(context, put.loop, MergeBody<Word>{body, put.merge});
+    launch_loop(context, put.loop, body);
   });
 }
 

@@ -1,5 +1,6 @@
 // Kernels on scattered rows of a table. Neighbouring threads take neighbouring columns, so each row is read in whole
 // lines; where a dot product is needed, a warp takes the row.
+#include "cuda/atomic.cuh"
 #include "cuda/divisor.cuh"
 #include "cuda/fault.cuh"
 #include "cuda/threads.cuh"
@@ -34,14 +35,8 @@ struct AddRowsBody {
     auto values = Pack<kWidth>::load(add.values, i * kWidth);
     const int64_t column = packs.peel(i) * kWidth, id = add.ids[i];
     if (!add.table.has(id)) return;
-    float* const to = row_of(add.table, id) + column;
     for (float& value : values.values) value *= static_cast<float>(add.scale);
-#if __CUDA_ARCH__ >= 900
-    if constexpr (kWidth == 4)
-      atomicAdd(reinterpret_cast<float4*>(to), float4{values[0], values[1], values[2], values[3]});
-    else
-#endif
-      for (int j = 0; j < kWidth; ++j) atomicAdd(to + j, values[j]);
+    add_atomically(row_of(add.table, id) + column, values);
   }
 };
 

@@ -2,18 +2,12 @@
 // which would keep a stale row for long, and steps are atomic additions, so that none is lost.
 #pragma once
 
-#include "cuda/threads.cuh"
+#include "cuda/atomic.cuh"
 #include "kernels/word2vec.h"
 
 namespace pydl::cuda {
 
 inline constexpr int kChunk = 4 * kWarpSize;  // the columns that a warp holds at once
-
-#if __CUDA_ARCH__ >= 900
-#define PYDL_VECTOR_ATOMICS 1
-#else
-#define PYDL_VECTOR_ATOMICS 0
-#endif
 
 __device__ __forceinline__ int lane_index() { return static_cast<int>(threadIdx.x) % kWarpSize; }
 
@@ -24,13 +18,7 @@ __device__ __forceinline__ float* row_of(const RowTable& table, int64_t id) {
 // A lane's four values of a chunk; zeros past the end of the row.
 struct Piece : Pack<4> {
   // A lane's values are neighbours if one atomic can add all four. Otherwise those of neighbouring lanes are.
-  __device__ __forceinline__ static bool packed() {
-#ifdef PYDL_EMULATED
-    return ::emulator::architecture() >= 90;
-#else
-    return PYDL_VECTOR_ATOMICS;
-#endif
-  }
+  __device__ __forceinline__ static bool packed() { return adds_four_at_once(); }
   __device__ __forceinline__ static int column(int chunk, int i) {
     return chunk + (packed() ? 4 * lane_index() + i : lane_index() + kWarpSize * i);
   }
@@ -48,14 +36,13 @@ struct Piece : Pack<4> {
     return piece;
   }
   __device__ __forceinline__ void add_to(float* row, int chunk, int width, float rate) const {
-#if PYDL_VECTOR_ATOMICS
-    if (column(chunk, 0) < width)
-      atomicAdd(reinterpret_cast<float4*>(row + column(chunk, 0)),
-                make_float4(rate * values[0], rate * values[1], rate * values[2], rate * values[3]));
-#else
-    for (int i = 0; i < 4; ++i)
-      if (column(chunk, i) < width) atomicAdd(row + column(chunk, i), rate * values[i]);
-#endif
+    if (!packed()) {
+      for (int i = 0; i < 4; ++i)
+        if (column(chunk, i) < width) atomicAdd(row + column(chunk, i), rate * values[i]);
+    } else if (column(chunk, 0) < width) {
+      add_atomically(row + column(chunk, 0),
+                     Pack<4>{{rate * values[0], rate * values[1], rate * values[2], rate * values[3]}});
+    }
   }
 
   // Of a private vector of whole chunks, where each lane has places of its own.

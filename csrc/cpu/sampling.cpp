@@ -41,6 +41,48 @@ PYDL_INLINE real dot(const real* a, const real* b, int64_t width) {
                        [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(a + i, n) * Vec::load(b + i, n); })[0];
 }
 
+// Folds kCount vectors of a bag's rows, from `column` on, in registers. The last vector has `tail` lanes.
+// Returns the size of the bag.
+template <int kCount, bool kMax>
+int64_t fold_bag(const Bags& b, int64_t bag, int64_t column, int64_t tail, real* out) {
+  constexpr int64_t kCached = (512 << 10) / sizeof(real);
+  const RowTable table = b.table;
+  const int64_t *ids = b.ids, padding = b.padding;
+  const int64_t fetched = column == 0 && table.rows * table.width > kCached ? b.count - kAhead : 0;
+  const auto* factors = static_cast<const real*>(b.factors);
+  Vec totals[kCount];
+  for (Vec& total : totals) total = Vec(kMax ? -kInfinity : 0);
+  int64_t size = 0;
+  for (int64_t at = b.offsets[bag], stop = b.end_of(bag); at < stop; ++at) {
+    if (at < fetched) prefetch(table, ids[at + kAhead]);
+    if (ids[at] == padding || !table.has(ids[at])) continue;
+    const real* row = row_of(table, ids[at]) + column;
+    const Vec factor(factors ? factors[at] : 1);
+    ++size;
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) {
+      const Vec value = Vec::load(row + k * kLanes, k + 1 < kCount ? kLanes : tail);
+      totals[k] = kMax ? select(value != value, value, max(value, totals[k])) : fma(factor, value, totals[k]);
+    }
+  }
+  const Vec share(b.mode == BagMode::Mean ? 1 / static_cast<real>(greater(size, 1)) : 1);
+#pragma GCC unroll 8
+  for (int k = 0; k < kCount; ++k)
+    (size ? totals[k] * share : Vec(0)).store(out + column + k * kLanes, k + 1 < kCount ? kLanes : tail);
+  return size;
+}
+
+// The columns from `column` on, in as few passes over the bag as the registers allow.
+template <int kCount, bool kMax>
+PYDL_INLINE int64_t fold_columns_from(const Bags& b, int64_t bag, int64_t column, real* out) {
+  int64_t size = 0;
+  for (; b.table.width - column > (kCount - 1) * kLanes; column += kCount * kLanes)
+    size = fold_bag<kCount, kMax>(b, bag, column, lesser(kLanes, b.table.width - column - (kCount - 1) * kLanes), out);
+  if constexpr (kCount > 1)
+    if (column < b.table.width) return fold_columns_from<(kCount > 4 ? 4 : kCount - 1), kMax>(b, bag, column, out);
+  return size;
+}
+
 }  // namespace
 
 // Each thread owns some rows of the table, so that the order of the additions does not depend on the threads.
@@ -99,29 +141,17 @@ void Backend::run(const Context& context, const EmbeddingBag& embed) {
   for (int64_t bag = 0; bag < b.bags; ++bag)
     if (const int64_t bad = b.bad_offset(bag); bad >= 0)
       raise_fault(context.op, Fault::Offset, b.offsets[bad], b.count);
-  const int64_t width = b.table.width;
   FirstFault fault;
-  parallel_ranges(b.bags, 1, cost_of(b.table, b.count + b.bags), [&](int64_t begin, int64_t end) {
+  const Nanoseconds cost = static_cast<double>(b.count + b.bags) * (2 + 0.1 * static_cast<double>(b.table.width));
+  parallel_ranges(b.bags, 1, cost, [&](int64_t begin, int64_t end) {
     for (int64_t bag = begin; bag < end; ++bag) {
-      real* out = static_cast<real*>(embed.out) + bag * width;
-      __builtin_memset(out, 0, width * sizeof(real));
-      int64_t size = 0;
-      for (int64_t at = b.offsets[bag], stop = b.end_of(bag); at < stop; ++at) {
-        if (at + kAhead < b.count) prefetch(b.table, b.ids[at + kAhead]);
+      real* out = static_cast<real*>(embed.out) + bag * b.table.width;
+      const int64_t size = b.mode == BagMode::Max ? fold_columns_from<2, true>(b, bag, 0, out)
+                                                  : fold_columns_from<8, false>(b, bag, 0, out);
+      if (b.mode == BagMode::Mean) static_cast<real*>(b.shares)[bag] = 1 / static_cast<real>(greater(size, 1));
+      if (size == b.end_of(bag) - b.offsets[bag]) continue;
+      for (int64_t at = b.offsets[bag]; at < b.end_of(bag); ++at)
         if (!b.table.has(b.ids[at])) fault.report(at, b.ids[at]);
-        if (!b.counts(b.ids[at])) continue;
-        const real* row = row_of(b.table, b.ids[at]);
-        if (size++ == 0 || b.mode != BagMode::Max) {
-          add_scaled(out, row, b.factors ? static_cast<const real*>(b.factors)[at] : 1, width);
-          continue;
-        }
-        for_vectors(width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-          const Vec value = Vec::load(row + i, n);
-          select(value != value, value, max(value, Vec::load(out + i, n))).store(out + i, n);
-        });
-      }
-      if (b.mode == BagMode::Mean)
-        set_scaled(out, out, static_cast<real*>(b.shares)[bag] = 1 / static_cast<real>(greater(size, 1)), width);
     }
   });
   fault.raise_if_any(context.op, Fault::Index, b.table.rows);

@@ -2,8 +2,8 @@
 
 #include "ops/copy.h"
 #include "ops/elementwise.h"
-#include "ops/index.h"
 #include "ops/launch.h"
+#include "ops/layout.h"
 #include "ops/view.h"
 
 namespace pydl {
@@ -24,13 +24,38 @@ struct Remainder {
   std::vector<std::pair<int, Tensor>> indices;  // the first axis that each one covers
 };
 
-Tensor apply_slice(const Tensor& x, int axis, const Subscript& range) {
+struct Range {
+  int64_t start, count, step;
+};
+
+Range range_in(int64_t size, const Subscript& range) {
   PYDL_CHECK(Value, range.step > 0, "a slice's step must be positive, got ", range.step, "; use flip to reverse");
-  const int64_t size = x.size(axis);
   const auto clip = [size](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size); };
   const int64_t start = clip(range.start), stop = clip(range.stop);
-  const int64_t count = stop > start ? (stop - start - 1) / range.step + 1 : 0;
-  return count == size ? x : slice(x, axis, start, count, range.step);
+  return {start, stop > start ? (stop - start - 1) / range.step + 1 : 0, range.step};
+}
+
+Tensor sliced(const Tensor& x, int axis, Range range) {
+  return range.count == x.size(axis) ? x : slice(x, axis, range.start, range.count, range.step);
+}
+
+// A copy of `x` with `source` in the place of a slice. What a run of neighbours replaces is not copied first.
+Tensor replaced(const char* op, const Tensor& x, int axis, Range range, const Tensor& source) {
+  const Dims sizes = x.sizes().with(axis, range.count);
+  PYDL_CHECK(Value, broadcasts_to(source.sizes(), sizes), op, ": src of shape ", source.sizes(),
+             " does not fit the slice of shape ", sizes);
+  const Tensor out = empty_like(x), values = physical(out), old = physical(x).alias();
+  const int64_t end = range.start + range.count;
+  if (range.step > 1 || 4 * range.count < x.size(axis))
+    copy_values(values, old);
+  else
+    for (const Range kept : {Range{0, range.start, 1}, Range{end, x.size(axis) - end, 1}})
+      if (kept.count) copy_values(sliced(values, axis, kept), sliced(old, axis, kept));
+  copy_values(sliced(values, axis, range), source);
+  return record(op, out, {x, source}, {}, [=](Backward& b) {
+    if (b.needs(0)) b.give(0, replaced(op, b.grad, axis, range, Tensor::number(0)));
+    if (b.needs(1)) b.give(1, sliced(b.grad, axis, range));
+  });
 }
 
 // With `merge`, the axes under a mask become one where they can, since one index is cheaper than several.
@@ -45,7 +70,8 @@ Remainder apply_views(const Tensor& x, std::span<const Subscript> subscripts, bo
     if (subscript.kind == Kind::Integer) {
       rest.view = select(rest.view, axis, subscript.start);
     } else if (subscript.kind == Kind::Slice) {
-      rest.view = apply_slice(rest.view, axis++, subscript);
+      rest.view = sliced(rest.view, axis, range_in(rest.view.size(axis), subscript));
+      ++axis;
     } else if (subscript.kind == Kind::NewAxis) {
       rest.view = unsqueeze(rest.view, axis++);
     } else if (subscript.kind == Kind::Ellipsis) {
@@ -115,20 +141,41 @@ Tensor get_item(const Tensor& x, std::span<const Subscript> subscripts) {
   return rest.view.is(x) ? view(x, x.sizes()) : rest.view;
 }
 
-void set_item(const Tensor& x, std::span<const Subscript> subscripts, const Tensor& value, bool accumulate) {
+Tensor set_item(Into into, const Tensor& given, std::span<const Subscript> subscripts, const Tensor& value,
+                bool accumulate) {
+  const Tensor x = into == Into::Copy ? clone(given) : given;
   const Remainder rest = apply_views(x, subscripts, value.dim() > 0);
+  const bool only_masks = std::ranges::all_of(rest.indices, [](const auto& index) { return is_mask(index.second); });
   if (rest.indices.empty()) {
     const Tensor source = without_leading_ones(value, rest.view.dim());
     accumulate ? map_(MapOp::Add, rest.view, source, 1) : copy_(rest.view, source);
-  } else if (auto [axis, mask] = rest.indices[0];
-             rest.indices.size() == 1 && is_mask(mask) && value.dim() == 0 && !accumulate) {
+  } else if (rest.indices.size() == 1 && only_masks && value.dim() == 0 && !accumulate) {
     // This needs no count of the mask, which on a GPU would be a wait.
+    auto [axis, mask] = rest.indices[0];
     while (axis + mask.dim() < rest.view.dim()) mask = unsqueeze(mask, -1);
     masked_fill_(rest.view, to(mask, DType::Bool, x.device()), value);
   } else {
     const Selection selection = selection_of(rest);
-    put_(rest.view, selection, without_leading_ones(value, selection.sizes.size()), accumulate);
+    put(into == Into::Self && !only_masks ? Into::Self : Into::Own, rest.view, selection,
+        without_leading_ones(value, selection.sizes.size()), accumulate);
   }
+  return x;
+}
+
+Tensor slice_scatter(const Tensor& x, const Tensor& source, int64_t axis, const Subscript& range) {
+  PYDL_CHECK(Index, x.dim() > 0, "slice_scatter: a tensor without axes has no slices");
+  const int d = wrap_axis("slice_scatter", axis, x.dim());
+  return replaced("slice_scatter", x, d, range_in(x.size(d), range), source);
+}
+
+Tensor select_scatter(const Tensor& x, const Tensor& source, int64_t axis, int64_t index) {
+  const char* op = "select_scatter";
+  const Dims sizes = select(physical(x).alias(), axis, index).sizes();
+  PYDL_CHECK(Value, broadcasts_to(source.sizes(), sizes), op, ": src of shape ", source.sizes(),
+             " does not fit the slice of shape ", sizes);
+  const int d = wrap_axis(op, axis, x.dim());
+  const Tensor whole = source.sizes() == sizes ? source : expand(source, sizes);
+  return replaced(op, x, d, {index < 0 ? index + x.size(d) : index, 1, 1}, unsqueeze(whole, d));
 }
 
 }  // namespace pydl

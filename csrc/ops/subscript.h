@@ -1,7 +1,7 @@
 // x[...] and x[...] = value.
 #pragma once
 
-#include "autograd/record.h"
+#include "ops/index.h"
 
 namespace pydl {
 
@@ -14,6 +14,11 @@ struct Subscript {
 };
 
 Tensor get_item(const Tensor& x, std::span<const Subscript> subscripts);
-void set_item(const Tensor& x, std::span<const Subscript> subscripts, const Tensor& value, bool accumulate);
+Tensor set_item(Into into, const Tensor& x, std::span<const Subscript> subscripts, const Tensor& value,
+                bool accumulate);
+
+// Copies of `x` with `source` in the place of a slice.
+Tensor slice_scatter(const Tensor& x, const Tensor& source, int64_t axis, const Subscript& range);
+Tensor select_scatter(const Tensor& x, const Tensor& source, int64_t axis, int64_t index);
 
 }  // namespace pydl

@@ -1,9 +1,12 @@
-// The ops for large tables, and the rows of their sparse gradients. Modes and reductions come as their positions.
+// The ops for large tables, the rows of their sparse gradients, and the losses over classes.
 #include "ops/sampling.h"
 
+#include "ops/class_losses.h"
 #include "ops/linear_cross_entropy.h"
+#include "ops/lookup.h"
 #include "ops/sparse.h"
 #include "python/bind.h"
+#include "python/conversion.h"
 
 namespace pydl::python {
 namespace {
@@ -46,9 +49,42 @@ void bind_sparse_rows(py::module_& module) {
       "input"_a);
 }
 
+Tensor as_lengths(const py::object& given) { return is_tensor(given) ? unwrap(given) : copy_data(given, DType::Int64); }
+
+void bind_class_losses(py::module_& module) {
+  function(module, "_one_hot", one_hot, "tensor"_a, "num_classes"_a);
+  function(
+      module, "_nll_loss",
+      [](In x, In target, Maybe weight, int64_t ignore_index, std::string_view reduction) {
+        return nll_loss(x, target, weight, ignore_index, reduction);
+      },
+      "input"_a, "target"_a, "weight"_a, "ignore_index"_a, "reduction"_a);
+  function(
+      module, "_multi_margin_loss",
+      [](In x, In target, Maybe weight, double power, double margin, std::string_view reduction) {
+        return multi_margin_loss(x, target, weight, power, margin, reduction);
+      },
+      "input"_a, "target"_a, "weight"_a, "p"_a, "margin"_a, "reduction"_a);
+  function(
+      module, "_soft_cross_entropy",
+      [](In x, In target, Maybe weight, double smoothing, std::string_view reduction) {
+        return soft_cross_entropy(x, target, weight, smoothing, reduction);
+      },
+      "input"_a, "target"_a, "weight"_a, "label_smoothing"_a, "reduction"_a);
+  function(
+      module, "_ctc_loss",
+      [](In x, In targets, const py::object& frames, const py::object& lengths, int64_t blank,
+         std::string_view reduction, bool zero_infinity) {
+        return ctc_loss(x, targets, as_lengths(frames), as_lengths(lengths), blank, reduction, zero_infinity);
+      },
+      "log_probs"_a, "targets"_a, "input_lengths"_a, "target_lengths"_a, "blank"_a, "reduction"_a, "zero_infinity"_a);
+}
+
 }  // namespace
 
+// Here, modes and reductions come as their positions.
 void bind_sampling(py::module_& module) {
+  bind_class_losses(module);
   bind_sparse_rows(module);
   function(module, "_sparse_embedding", sparse_embedding, "input"_a, "weight"_a, "padding_idx"_a);
   function(

@@ -49,10 +49,19 @@ def test_with_probabilities(draw):
 
 @seeds(8)
 def test_multi_margin(draw):
-    weight, p = draw.maybe(draw.between(0.5, 2, 6, grad=False)), draw.randint(1, 2)
-    draw.function(
-        "multi_margin_loss", draw.normal(5, 6), draw.labels(6, 5), p, 0.7, weight, reduction=draw.choice(REDUCTIONS)
-    )
+    batch, classes = draw.choice([(), (5,), (41,)]), draw.channels()
+    x, labels = draw.normal(*batch, classes), draw.labels(classes, *batch)
+    weight, p = draw.maybe(draw.between(0.5, 2, classes, grad=False)), draw.randint(1, 2)
+    draw.function("multi_margin_loss", x, labels, p, 0.7, weight, reduction=draw.choice(REDUCTIONS))
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("shape", [(2001, 3), (7, 3, 19, 11)], ids=str)
+def test_many_samples(draw, shape, reduction):
+    x, labels = draw.normal(*shape), draw.labels(3, shape[0], *shape[2:])
+    draw.function("nll_loss", x, labels, draw.between(0.5, 2, 3, grad=False), ignore_index=1, reduction=reduction)
+    if reduction != "none":
+        draw.function("cross_entropy", x, draw.between(0, 1, *shape), reduction=reduction)
 
 
 @pytest.mark.parametrize(
@@ -71,10 +80,11 @@ def test_layers(draw, name, options):
     draw.module(make, draw.normal(9, 4), draw.labels(4, 9))
 
 
-@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss"])
+@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss", "multi_margin_loss"])
 @pytest.mark.parametrize("reduction", ["sum", "none"])
 def test_empty_batch(draw, name, reduction):
     draw.function(name, draw.normal(0, 3), draw.labels(3, 0), reduction=reduction)
+    draw.function("cross_entropy", draw.normal(0, 3), draw.normal(0, 3), reduction=reduction)
 
 
 def test_extreme_logits(draw):
@@ -116,6 +126,25 @@ def test_ruled_out_class_with_no_probability_costs_nothing(device):
 def test_second_derivative(loss):
     x, weight = pydl.randn(3, 4, dtype=pydl.float64, requires_grad=True), pydl.rand(4, dtype=pydl.float64)
     assert pydl.autograd.gradgradcheck(lambda x: loss(x, pydl.tensor([1, -100, 3]), weight), [x])
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_second_derivatives_of_the_other_losses(reduction):
+    x, target = (pydl.rand(3, 4, dtype=pydl.float64, requires_grad=True) for _ in range(2))
+    labels, weight, check = pydl.tensor([1, 0, 3]), pydl.rand(4, dtype=pydl.float64), pydl.autograd.gradgradcheck
+    assert check(lambda x: F.nll_loss(x, labels, weight, ignore_index=0, reduction=reduction), [x])
+    assert check(lambda x: F.multi_margin_loss(x, labels, 2, 0.3, weight, reduction=reduction), [x])
+    assert check(lambda x: F.multi_margin_loss(x, labels, 1, 0.3, weight, reduction=reduction), [x])
+    assert check(lambda x, target: F.cross_entropy(x, target, weight, reduction=reduction), [x, target])
+
+
+@pytest.mark.parametrize("loss", [F.nll_loss, F.multi_margin_loss])
+@pytest.mark.parametrize("bad", [3, -1])
+def test_a_bad_label_is_named(loss, bad, device):
+    x = pydl.zeros(2, 3, device=device, requires_grad=True)
+    with pytest.raises(IndexError, match=f"{loss.__name__}: target {bad} is out of range for 3 classes"):
+        loss(x, pydl.tensor([0, bad], device=device)).backward()
+        x.grad.tolist()
 
 
 @pytest.mark.parametrize("loss", [F.cross_entropy, F.nll_loss, F.multi_margin_loss])

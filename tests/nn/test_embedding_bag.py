@@ -7,7 +7,7 @@ import pydl
 from pydl import nn
 from pydl.nn import functional as F
 from tests.nn.parity import seeds
-from tests.oracle import assert_close
+from tests.oracle import assert_close, to_pydl
 
 pytestmark = pytest.mark.kernels
 
@@ -31,6 +31,15 @@ def test_matches_pytorch(draw, seed):
 
     factors = draw.normal(*ids.shape) if mode == "sum" and seed % 4 else None
     draw.check(call, ids, draw.normal(rows, draw.channels()), offsets, factors)
+
+
+@pytest.mark.parametrize("mode", ["mean", "max"])
+def test_every_way_to_cut_a_row(mode):
+    ids, offsets = torch.randint(6, (9,)), torch.tensor([0, 4, 4])
+    for width in range(1, 270, 3):
+        weight = torch.randn(6, width)
+        result = F.embedding_bag(*map(to_pydl, (ids, weight, offsets)), mode=mode)
+        assert_close(result, torch.nn.functional.embedding_bag(ids, weight, offsets, mode=mode))
 
 
 def test_module(draw):

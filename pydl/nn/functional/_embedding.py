@@ -2,7 +2,7 @@
 
 import pydl
 from pydl import _C
-from pydl._C import InvalidIndexError, InvalidTypeError, InvalidValueError, Tensor
+from pydl._C import InvalidValueError, Tensor
 from pydl.nn import _checks
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
@@ -104,22 +104,4 @@ def embedding_bag(
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Labels (...) as int64 rows (..., num_classes) of zeros with a single 1. By default, max + 1 classes."""
-    if tensor.is_floating_point():
-        raise InvalidTypeError(f"one_hot: labels must be integers, not {tensor.dtype.name}")
-    if num_classes == -1:
-        if tensor.numel() == 0:
-            raise InvalidValueError("one_hot: num_classes is needed, as there are no labels to take it from")
-        num_classes = max(int(tensor.max()), 0) + 1
-    rows = _C.zeros((*tensor.shape, num_classes), dtype=_C.int64, device=tensor.device)
-    try:
-        return rows.scatter_(-1, tensor.long().unsqueeze(-1), 1)
-    except IndexError:
-        raise bad_label("one_hot", tensor, num_classes) from None
-
-
-def bad_label(op: str, labels: Tensor, classes: int) -> InvalidIndexError:
-    """The error for `labels` that an indexing operation has refused."""
-    least = int(labels.min())
-    return InvalidIndexError(
-        f"{op}: label {least if least < 0 else int(labels.max())} is out of range for {classes} classes"
-    )
+    return _C._one_hot(tensor, num_classes)
