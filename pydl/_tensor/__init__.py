@@ -12,12 +12,10 @@ from pydl._tensor.contraction import *  # noqa: F403
 from pydl._tensor.creation import *  # noqa: F403
 from pydl._tensor.dtypes import *  # noqa: F403
 from pydl._tensor.extras import *  # noqa: F403
-from pydl._tensor.indexing import *  # noqa: F403
 from pydl._tensor.norms import *  # noqa: F403
 from pydl._tensor.pointwise import *  # noqa: F403
 from pydl._tensor.printing import *  # noqa: F403
 from pydl._tensor.sampling import *  # noqa: F403
-from pydl._tensor.scattering import *  # noqa: F403
 from pydl._tensor.shapes import *  # noqa: F403
 from pydl._tensor.special import *  # noqa: F403
 from pydl._tensor.statistics import *  # noqa: F403

@@ -1,1 +1,0 @@
-"""The extension has these ops."""
