@@ -191,7 +191,7 @@ template <>
 void Backend::run(const Context& context, const Copies& all) {
   std::vector<Rectangle> list;
   for (int64_t i = 0; i < all.count; ++i)
-    if (!add_rectangle(all.copies[i], list)) run(context, all.copies[i]);
+    if (all.ordered || !add_rectangle(all.copies[i], list)) run(context, all.copies[i]);
   Rectangles batch{};
   for_batches(
       batch, list.data(), list.size(),

@@ -85,11 +85,13 @@ struct Sample {
   WideDivisor channels, points;
 
   __device__ void operator()(int64_t element) const {
-    int64_t point = element;
-    const int64_t channel = channels.peel(point);
-    const int64_t plane = points.divide(point) * job.channels * job.height * job.width + channel * job.channel_step();
-    Blend<kTransposed> blend(static_cast<float*>(job.image) + plane, static_cast<float*>(job.samples) + element);
-    const float* position = static_cast<const float*>(job.grid) + 2 * point;
+    const int64_t area = job.height * job.width;
+    int64_t n = element, point = job.planar ? points.peel(n) : 0;
+    const int64_t channel = channels.peel(n);
+    if (!job.planar) point = points.peel(n);
+    float* plane = static_cast<float*>(job.image) + n * job.channels * area + channel * (job.planar ? area : 1);
+    Blend<kTransposed> blend(plane, static_cast<float*>(job.samples) + element);
+    const float* position = static_cast<const float*>(job.grid) + 2 * (n * job.points + point);
     const auto x = formula::grid_taps(job.options, 0, job.width, position[0]);
     const auto y = formula::grid_taps(job.options, 1, job.height, position[1]);
 #pragma unroll
@@ -98,7 +100,7 @@ struct Sample {
       const int64_t column = static_cast<int64_t>(x.first) + tap % 2, row = static_cast<int64_t>(y.first) + tap / 2;
       const float weight = x.weights[tap % 2] * y.weights[tap / 2];
       if (column >= 0 && column < job.width && row >= 0 && row < job.height)
-        blend.tap((row * job.width + column) * job.pixel_step(), weight);
+        blend.tap((row * job.width + column) * (job.planar ? 1 : job.channels), weight);
       else
         blend.tap_outside(weight);
     }

@@ -1,8 +1,10 @@
-// Reading images at given positions. The taps are found for a vector of positions at a time, and each position then
-// blends its pixels by vectors of channels.
+// Reading images at given positions. The taps are found for a vector of positions at a time. With channels last, each
+// position then blends its pixels by vectors of channels. In planes, it fetches two pairs of neighbouring pixels, which
+// are blended by vectors of positions.
 #include "kernels/grid.h"
 
 #include "cpu/simd/math.h"
+#include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
@@ -12,12 +14,12 @@ struct EveryOther {
   static constexpr int at(int i) { return 2 * i + kFirst; }
 };
 
-// The pixels and the weights of a run of positions. A pixel outside the image is -1.
+using Lane = std::conditional_t<kSingle, int32_t, int64_t>;
+constexpr int64_t kPoints = 64;
+
+// The pixels and the weights of up to kPoints positions, in two rows of two taps unless kTaps is 1.
 template <int kTaps>
 struct Taps {
-  static constexpr int64_t kPoints = 64;
-  using Lane = std::conditional_t<kSingle, int32_t, int64_t>;
-
   PYDL_INLINE Taps(const GridSample& job, const real* grid, int64_t count) {
     const auto width = static_cast<Lane>(job.width), height = static_cast<Lane>(job.height);
     for (int64_t i = 0; i < count; i += kLanes) {
@@ -30,79 +32,103 @@ struct Taps {
         const NativeBits column = __builtin_convertvector(x.first.raw, NativeBits) + tap % 2;
         const NativeBits row = __builtin_convertvector(y.first.raw, NativeBits) + tap / 2;
         const NativeBits inside = (column >= 0) & (column < width) & (row >= 0) & (row < height);
-        const NativeBits pixel = ((row & inside) * width + column) | ~inside;
-        __builtin_memcpy(pixels[tap] + i, &pixel, sizeof pixel);
+        lanes(pixels[tap], i) = ((row & inside) * width + column) | ~inside;
         (x.weights[tap % 2] * y.weights[tap / 2]).store(weights[tap] + i);
+        if (tap % 2 == 0) continue;
+        const NativeBits first = lanes(pixels[tap - 1], i), second = lanes(pixels[tap], i),
+                         last = NativeBits{} + (width * height - 2);
+        const NativeBits pair = first >= 0 ? first : second > 0 ? second - 1 : NativeBits{};
+        lanes(pairs[tap / 2], i) = pair < last ? pair : last;
       }
     }
   }
 
-  alignas(64) Lane pixels[kTaps][kPoints];
+  typedef NativeBits Lanes __attribute__((may_alias));
+  static PYDL_INLINE Lanes& lanes(const Lane* array, int64_t i) {
+    return *reinterpret_cast<Lanes*>(const_cast<Lane*>(array + i));
+  }
+
+  alignas(64) Lane pixels[kTaps][kPoints];  // -1 outside the image
+  alignas(64) Lane pairs[2][kPoints];       // for each row, the first of two neighbours that hold its pixels
   alignas(64) real weights[kTaps][kPoints];
 };
 
-// Calls body(taps, i, sample) for the positions from `begin` to `end` of image `n`.
-template <int kTaps, class Body>
-PYDL_INLINE void for_points(const GridSample& job, int64_t n, int64_t begin, int64_t end, const Body& body) {
-  for (int64_t at = n * job.points + begin, stop = n * job.points + end; at < stop; at += Taps<kTaps>::kPoints) {
-    const int64_t count = lesser(stop - at, Taps<kTaps>::kPoints), channels = job.channels;
-    const Taps<kTaps> taps(job, static_cast<const real*>(job.grid) + 2 * at, count);
-    body(taps, count, static_cast<real*>(job.samples) + at * channels);
+PYDL_INLINE void sample_plane(const Taps<1>& taps, int64_t count, const real* plane, real* out) {
+  for (int64_t i = 0; i < count; ++i) out[i] = taps.pixels[0][i] < 0 ? 0 : plane[taps.pixels[0][i]];
+}
+
+PYDL_INLINE void sample_plane(const Taps<4>& taps, int64_t count, const real* plane, real* out) {
+  alignas(64) real pairs[2][2 * kPoints];
+  for (int64_t i = 0; i < count; i += kLanes)
+#pragma GCC unroll 16
+    for (int lane = 0; lane < kLanes; ++lane)
+      for (int row = 0; row < 2; ++row)
+        __builtin_memcpy(pairs[row] + 2 * (i + lane), plane + taps.pairs[row][i + lane], 2 * sizeof(real));
+  for_vectors(count, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    Vec sum(0);
+    for (int tap = 0; tap < 4; ++tap) {
+      const Vec low = Vec::load(pairs[tap / 2] + 2 * i), high = Vec::load(pairs[tap / 2] + 2 * i + kLanes);
+      const NativeBits pixel = taps.lanes(taps.pixels[tap], i);
+      const Native value = pixel == taps.lanes(taps.pairs[tap / 2], i) ? shuffle<EveryOther<0>>(low, high).raw
+                                                                       : shuffle<EveryOther<1>>(low, high).raw;
+      sum = fma(pixel < 0 ? Native{} : value, Vec::load(taps.weights[tap] + i), sum);
+    }
+    sum.store(out + i, n);
+  });
+}
+
+template <int kTaps>
+PYDL_INLINE void splat_plane(const Taps<kTaps>& taps, int64_t count, real* plane, const real* in) {
+  for (int64_t i = 0; i < count; ++i) {
+    const real value = in[i];
+    for (int t = 0; t < kTaps; ++t)
+      if (taps.pixels[t][i] >= 0) plane[taps.pixels[t][i]] += taps.weights[t][i] * value;
   }
 }
 
 template <int kTaps>
-void sample(const GridSample& job, int64_t n, int64_t begin, int64_t end) {
-  const int64_t channels = job.channels, area = job.height * job.width;
-  const real* image = static_cast<const real*>(job.image) + n * area * channels;
-  for_points<kTaps>(job, n, begin, end, [&](const Taps<kTaps>& taps, int64_t count, real* out) PYDL_LAMBDA {
-    if (job.planar) {
-      for (int64_t c = 0; c < channels; ++c)
-        for (int64_t i = 0; i < count; ++i) {
-          real sum = 0;
-          for (int t = 0; t < kTaps; ++t)
-            sum += taps.weights[t][i] * (taps.pixels[t][i] < 0 ? 0 : image[c * area + taps.pixels[t][i]]);
-          out[i * channels + c] = sum;
-        }
-      return;
-    }
-    for (int64_t i = 0; i < count; ++i, out += channels)
-      for_vectors(channels, [&](int64_t c, int64_t lanes) PYDL_LAMBDA {
-        Vec sum(0);
-        for (int t = 0; t < kTaps; ++t) {
-          const int64_t pixel = taps.pixels[t][i];
-          sum = fma(pixel < 0 ? Vec(0) : Vec::load(image + pixel * channels + c, lanes), Vec(taps.weights[t][i]), sum);
-        }
-        sum.store(out + c, lanes);
-      });
-  });
+PYDL_INLINE void sample_pixels(const Taps<kTaps>& taps, int64_t count, int64_t channels, const real* image, real* out) {
+  for (int64_t i = 0; i < count; ++i, out += channels)
+    for_vectors(channels, [&](int64_t c, int64_t lanes) PYDL_LAMBDA {
+      Vec sum(0);
+      for (int t = 0; t < kTaps; ++t) {
+        const int64_t pixel = taps.pixels[t][i];
+        sum = fma(pixel < 0 ? Vec(0) : Vec::load(image + pixel * channels + c, lanes), Vec(taps.weights[t][i]), sum);
+      }
+      sum.store(out + c, lanes);
+    });
 }
 
+// One tap of all the positions comes first, since the next tap's partial vectors overlap these.
 template <int kTaps>
-void splat(const GridSample& job, int64_t n) {
-  const int64_t channels = job.channels, area = job.height * job.width;
-  real* image = static_cast<real*>(job.image) + n * area * channels;
-  __builtin_memset(image, 0, area * channels * sizeof(real));
-  for_points<kTaps>(job, n, 0, job.points, [&](const Taps<kTaps>& taps, int64_t count, const real* in) PYDL_LAMBDA {
-    if (job.planar) {
-      for (int64_t c = 0; c < channels; ++c)
-        for (int64_t i = 0; i < count; ++i)
-          for (int t = 0; t < kTaps; ++t)
-            if (taps.pixels[t][i] >= 0)
-              image[c * area + taps.pixels[t][i]] += taps.weights[t][i] * in[i * channels + c];
-      return;
+PYDL_INLINE void splat_pixels(const Taps<kTaps>& taps, int64_t count, int64_t channels, real* image, const real* in) {
+  for (int t = 0; t < kTaps; ++t)
+    for (int64_t i = 0; i < count; ++i) {
+      if (taps.pixels[t][i] < 0) continue;
+      real* pixel = image + taps.pixels[t][i] * channels;
+      for_vectors(channels, [&](int64_t c, int64_t lanes) PYDL_LAMBDA {
+        fma(Vec::load(in + i * channels + c, lanes), Vec(taps.weights[t][i]), Vec::load(pixel + c, lanes))
+            .store(pixel + c, lanes);
+      });
     }
-    // One tap of all the positions comes first, since the next tap's partial vectors overlap these.
-    for (int t = 0; t < kTaps; ++t)
-      for (int64_t i = 0; i < count; ++i) {
-        if (taps.pixels[t][i] < 0) continue;
-        real* pixel = image + taps.pixels[t][i] * channels;
-        for_vectors(channels, [&](int64_t c, int64_t lanes) PYDL_LAMBDA {
-          fma(Vec::load(in + i * channels + c, lanes), Vec(taps.weights[t][i]), Vec::load(pixel + c, lanes))
-              .store(pixel + c, lanes);
-        });
-      }
-  });
+}
+
+// Serves the positions from `begin` to `end` of image `n`.
+template <int kTaps>
+void serve(const GridSample& job, int64_t n, int64_t begin, int64_t end) {
+  const int64_t channels = job.channels, area = job.height * job.width;
+  real* const image = static_cast<real*>(job.image) + n * area * channels;
+  real* const samples = static_cast<real*>(job.samples) + n * job.points * channels;
+  if (job.transposed) __builtin_memset(image, 0, area * channels * sizeof(real));
+  for (; begin < end; begin += kPoints) {
+    const int64_t count = lesser(end - begin, kPoints);
+    const Taps<kTaps> taps(job, static_cast<const real*>(job.grid) + 2 * (n * job.points + begin), count);
+    if (!job.planar && job.transposed) splat_pixels(taps, count, channels, image, samples + begin * channels);
+    if (!job.planar && !job.transposed) sample_pixels(taps, count, channels, image, samples + begin * channels);
+    for (int64_t c = 0; job.planar && c < channels; ++c)
+      (job.transposed ? splat_plane(taps, count, image + c * area, samples + c * job.points + begin)
+                      : sample_plane(taps, count, image + c * area, samples + c * job.points + begin));
+  }
 }
 
 }  // namespace
@@ -112,19 +138,14 @@ void Backend::run(const Context&, const GridSample& job) {
   const int64_t points = job.batch * job.points;
   const Nanoseconds cost =
       static_cast<double>(points) * (2 + static_cast<double>(job.channels) * (job.planar ? 1 : 2.0 / kLanes));
-  const bool nearest = job.options.nearest;
-  if (job.transposed) {
-    const auto clearing = 0.05 * static_cast<double>(job.batch * job.channels * job.height * job.width);
-    return parallel_for(job.batch, 2 * cost + clearing, [&](int64_t begin, int64_t end) {
-      for (int64_t n = begin; n < end; ++n) nearest ? splat<1>(job, n) : splat<4>(job, n);
-    });
-  }
-  parallel_for(points, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t n = begin / job.points; n * job.points < end; ++n) {
-      const int64_t first = greater(begin - n * job.points, 0), last = lesser(end - n * job.points, job.points);
-      nearest ? sample<1>(job, n, first, last) : sample<4>(job, n, first, last);
-    }
-  });
+  const Nanoseconds clearing = 0.05 * static_cast<double>(job.batch * job.channels * job.height * job.width);
+  // Only one thread may add to an image.
+  parallel_ranges(points, job.transposed ? job.points : kPoints, job.transposed ? 2 * cost + clearing : cost,
+                  [&](int64_t begin, int64_t end) {
+                    for (int64_t n = begin / job.points; n * job.points < end; ++n)
+                      (job.options.nearest ? serve<1> : serve<4>)(job, n, greater(begin - n * job.points, 0),
+                                                                  lesser(end - n * job.points, job.points));
+                  });
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -4,6 +4,7 @@
 #include "kernels/resample.h"
 
 #include "cpu/simd/vec.h"
+#include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
@@ -165,11 +166,49 @@ class RowTerms {
   Scratch memory_;
 };
 
+// Resamples a few rows along their one axis. Their terms would be used too seldom to be worth keeping.
+template <Filter kFilter>
+void resample_lines(const Resample& job) {
+  constexpr int64_t kTaps = kFilter == Filter::Linear ? 2 : 1, kBlock = 128;
+  const int64_t input = job.axes[2].input, output = job.axes[2].output;
+  const real* const from = static_cast<const real*>(job.in);
+  real* const to = static_cast<real*>(job.out);
+  const auto run = [&](int64_t begin, int64_t end) {
+    const ResampledAxis axis{kFilter, job.axes[2].corners, input, output, job.axes[2].step};
+    Term terms[kBlock][kTaps];
+    for (; begin < end; begin += kBlock) {
+      const int64_t count = lesser(kBlock, end - begin);
+      for (int64_t i = 0; i < count; ++i) {
+        const FilterTaps<real> taps(axis, begin + i);
+        for (int64_t t = 0; t < kTaps; ++t) terms[i][t] = {taps.index(t), taps.weight(t)};
+      }
+      for (int64_t row = 0; row < job.outer; ++row) {
+        const int64_t line = row * input, place = row * output + begin;
+        for (int64_t i = 0; job.transposed && i < count; ++i)
+          for (const Term& term : terms[i]) to[line + term.offset] += term.weight * from[place + i];
+        for (int64_t i = 0; !job.transposed && i < count; ++i) {
+          real sum = -0.0;
+          for (const Term& term : terms[i]) sum += term.weight * from[line + term.offset];
+          to[place + i] = sum;
+        }
+      }
+    }
+  };
+  if (job.transposed) __builtin_memset(to, 0, job.outer * input * sizeof(real));
+  parallel_ranges(output, job.transposed ? output : kBlock, static_cast<double>(output * (1 + job.outer)), run);
+}
+
 }  // namespace
 
 template <>
 void Backend::run(const Context& context, const Resample& job) {
   const int64_t inner = job.inner;
+  if (job.axes[0].filter == Filter::None && job.axes[1].filter == Filter::None &&
+      job.axes[0].input * job.axes[1].input * inner == 1 && job.outer <= 16) {
+    if (job.axes[2].filter == Filter::Nearest) return resample_lines<Filter::Nearest>(job);
+    if (job.axes[2].filter == Filter::NearestExact) return resample_lines<Filter::NearestExact>(job);
+    if (job.axes[2].filter == Filter::Linear) return resample_lines<Filter::Linear>(job);
+  }
   const AxisTerms columns(context, job.axes[2], job.transposed, inner);
   const int64_t in_length = columns.source_size * inner, out_length = columns.size * inner;
   const AxisTerms rows(context, job.axes[1], job.transposed, in_length);
@@ -177,6 +216,8 @@ void Backend::run(const Context& context, const Resample& job) {
   const int64_t in_volume = slices.source_size * rows.source_size * in_length;
   // A lane's place has 32 bits.
   const bool by_channels = 2 * inner >= kLanes + (kLanes <= 4) || in_length > INT32_MAX;
+  // Whether few columns are read, and only those are worth blending.
+  const bool skips = by_channels && 2 * (columns.of(columns.size) - columns.of(0)) <= columns.source_size;
   const RowTerms row_terms(context, columns, inner, !by_channels);
 
   const int64_t count = job.outer * slices.size * rows.size;
@@ -218,7 +259,9 @@ void Backend::run(const Context& context, const Resample& job) {
             (by_channels || start + mix->offset + in_length + LaneTerms::kWindow <= job.outer * in_volume)) {
           blended[i] = in + start + mix->offset;
         } else {
-          blend(buffer + i * pitch, in + start, mix, mixed, in_length);
+          if (!skips) blend(buffer + i * pitch, in + start, mix, mixed, in_length);
+          for (const Term* x = columns.of(0); skips && x != columns.of(columns.size); ++x)
+            blend(buffer + i * pitch + x->offset, in + start + x->offset, mix, mixed, inner);
           blended[i] = buffer + i * pitch;
         }
         if (++row < rows.size) continue;

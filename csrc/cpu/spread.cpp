@@ -14,6 +14,21 @@ int64_t inseparable_points(const Loop& loop) {
   return stride_of(loop, 0, last) >= reach ? loop.count / loop.sizes[last] : loop.count;
 }
 
+// Without masks, since a load would wait for a masked store to the row before.
+template <int kBytes = kVectorBytes>
+PYDL_INLINE void add_row(real* out, const real* in, int64_t count) {
+  typedef real Part __attribute__((vector_size(kBytes), aligned(sizeof(real)), may_alias));
+  constexpr int64_t kCount = kBytes / sizeof(real);
+  const int64_t done = kBytes == kVectorBytes ? count & -kCount : count & kCount;
+  for (int64_t i = 0; i < done; i += kCount)
+    *reinterpret_cast<Part*>(out + i) += *reinterpret_cast<const Part*>(in + i);
+  out += done, in += done, count -= done;
+  if constexpr (kCount > 2)
+    add_row<kBytes / 2>(out, in, count);
+  else if (count)
+    *out += *in;
+}
+
 PYDL_INLINE void add_line(real* out, int64_t out_step, const real* in, int64_t in_step, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i * out_step] += in[i * in_step];
 }
@@ -25,14 +40,13 @@ void Backend::run(const Context&, const Spread& spread) {
   const Loop& loop = spread.loop;
   const int64_t out_step = stride_of(loop, 0, 0), out_pitch = stride_of(loop, 0, 1);
   const int64_t in_step = stride_of(loop, 1, 0), in_pitch = stride_of(loop, 1, 1);
-  const bool vectors = out_step == 1 && in_step == 1 && loop.sizes[0] >= 4 && (out_pitch >= 8 || loop.sizes[0] >= 16);
+  const bool vectors =
+      out_step == 1 && in_step == 1 && loop.sizes[0] >= 4 && (out_pitch >= loop.sizes[0] || loop.sizes[0] >= 16);
   const auto add = [=, &loop](const int64_t* offsets, int64_t width, int64_t height) {
     real* out = static_cast<real*>(loop.operands[0].data) + offsets[0];
     const real* in = static_cast<const real*>(loop.operands[1].data) + offsets[1];
     if (vectors) {
-      for (int64_t row = 0; row < height; ++row, out += out_pitch, in += in_pitch)
-        for_vectors(width, [=](int64_t i, int64_t n)
-                               PYDL_LAMBDA { (Vec::load(out + i, n) + Vec::load(in + i, n)).store(out + i, n); });
+      for (int64_t row = 0; row < height; ++row) add_row(out + row * out_pitch, in + row * in_pitch, width);
     } else if (width >= 16 || width >= height) {
       for (int64_t row = 0; row < height; ++row)
         add_line(out + row * out_pitch, out_step, in + row * in_pitch, in_step, width);

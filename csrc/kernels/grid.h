@@ -13,19 +13,16 @@ struct GridOptions {
   bool slopes[2];  // along x and y: whether to give the derivative by that coordinate, in place of the value
 };
 
-// samples [batch, points, channels] = the image at the positions `grid` [batch, points, 2], blended by the weights of
-// formula::grid_taps. Pixels outside the image count as 0. The image is [batch, channels, height, width] if `planar`,
-// else channels-last, and has fewer than 2^31 pixels. `transposed` applies the transpose of that linear map: it reads
-// `samples` and overwrites `image`. No size is 0.
+// samples = the image at the positions `grid` [batch, points, 2], blended by the weights of formula::grid_taps. Pixels
+// outside the image count as 0. The image is [batch, channels, height, width] and the samples [batch, channels, points]
+// if `planar`, and otherwise both are channels-last. An image has fewer than 2^31 pixels, and if planar at least 2.
+// `transposed` applies the transpose of that linear map: it reads `samples` and overwrites `image`. No size is 0.
 struct GridSample {
   GridOptions options;
   int64_t batch, channels, height, width, points;
   bool planar, transposed;
   const void* grid;
   void *image, *samples;
-
-  PYDL_INLINE int64_t pixel_step() const { return planar ? 1 : channels; }
-  PYDL_INLINE int64_t channel_step() const { return planar ? height * width : 1; }
 };
 
 namespace formula {

@@ -63,8 +63,11 @@ Tensor framed(const Tensor& x, const Frame& frame, Scalar value) {
   for (int d = 0; d < x.dim(); ++d) sizes[d] += frame.before[d] + frame.after[d];
   const Tensor out = empty_as(sizes, x.dtype(), x), inner = physical(x);
   const Tensor constant = frame.border == Border::Constant ? Tensor::number(value) : Tensor();
-  CopyBatch batch("pad", out);
-  const Dims& strides = batch.values().strides();
+  const Dims strides = physical(out).strides();
+  int outermost = -1;
+  for (int d = 0; d < x.dim(); ++d)
+    if (sizes[d] != x.size(d) && (outermost < 0 || strides[d] > strides[outermost])) outermost = d;
+  CopyBatch batch("pad", out, outermost, !constant);
   // The part that is filled so far.
   Dims filled = x.sizes();
   int64_t offset = 0;
@@ -74,7 +77,6 @@ Tensor framed(const Tensor& x, const Frame& frame, Scalar value) {
   for (int d = x.dim() - 1; d >= 0; --d) {
     if (filled[d] == sizes[d]) continue;
     offset -= frame.before[d] * strides[d];
-    if (grown && !constant) batch.flush();
     const Tensor& from = grown ? batch.values() : inner;
     const int64_t step = from.stride(d), origin = grown ? offset : -frame.before[d] * step;
     for (const auto& [start, count, source] : frame.margins(d)) {

@@ -10,7 +10,7 @@ namespace {
 
 // Copies `parts` one after another along `axis` of `out`. With `lacks_axis`, each is one slice.
 void join(const char* op, const Tensor& out, int axis, Tensors parts, bool lacks_axis) {
-  CopyBatch batch(op, out);
+  CopyBatch batch(op, out, axis);
   Dims strides = batch.values().strides();
   const int64_t step = strides[axis];
   if (lacks_axis) strides.erase(axis);

@@ -13,7 +13,11 @@ namespace pydl {
 // values that the copies point to are held.
 class CopyBatch {
  public:
-  CopyBatch(const char* op, const Tensor& out) : op_(op), values_(physical(out)) {}
+  // The copies span the axes that lie further apart in memory than `axis`, if one is given. See Copies for `ordered`.
+  CopyBatch(const char* op, const Tensor& out, int axis = -1, bool ordered = false)
+      : op_(op), values_(physical(out)), ordered_(ordered) {
+    if (axis >= 0 && out.numel()) slices_ = out.numel() / (values_.stride(axis) * out.size(axis));
+  }
 
   const Tensor& values() const { return values_; }
 
@@ -47,7 +51,7 @@ class CopyBatch {
 
   // Makes the copies that are still waiting.
   void flush() {
-    if (count_) launch(op_, values_, Copies{copies_, std::exchange(count_, 0)});
+    if (count_) launch(op_, values_, Copies{copies_, std::exchange(count_, 0), slices_, ordered_});
   }
 
  private:
@@ -65,7 +69,8 @@ class CopyBatch {
 
   const char* op_;
   Tensor values_;
-  int64_t count_ = 0;
+  bool ordered_;
+  int64_t slices_ = 1, count_ = 0;
   Copy copies_[kAtOnce];
   Tensor held_[kAtOnce];
 };

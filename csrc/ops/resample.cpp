@@ -70,9 +70,9 @@ Tensor sample(const Tensor& x, const Tensor& grid, const Dims& image_sizes, cons
     out = zeros(sizes, x);
   } else {
     // An image is not worth transposing for few channels or few points.
-    const bool planar = channels == 1 || ((transposed || !is_image(x)) && (channels == 2 || 8 * points < area));
-    const Tensor positions = as_contiguous(grid), in = planar && !transposed ? as_contiguous(x) : as_channels_last(x);
-    out = planar && transposed ? Tensor::empty(sizes, x.dtype(), x.device()) : empty_image(sizes, x.dtype(), x);
+    const bool planar = area > 1 && (channels == 1 || (!is_image(x) && (channels <= 4 || 8 * points < area)));
+    const Tensor positions = as_contiguous(grid), in = planar ? as_contiguous(x) : as_channels_last(x);
+    out = planar ? Tensor::empty(sizes, x.dtype(), x.device()) : empty_image(sizes, x.dtype(), x);
     void *from = in.data(), *to = physical(out).data();
     launch("grid_sample", out,
            GridSample{options, sizes[0], channels, image_sizes[2], image_sizes[3], points, planar, transposed,

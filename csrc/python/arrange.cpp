@@ -129,6 +129,14 @@ void bind_triangles(py::module_& module) {
         "row"_a, "col"_a, "offset"_a = 0, py::kw_only(), "dtype"_a = py::none(), "device"_a = py::none(),
         ("The positions that `" + name + "` keeps in a (row, col) matrix, as (2, count).").c_str());
   }
+  method(
+      "fill_diagonal_",
+      [](In self, Operand value) {
+        PYDL_CHECK(Value, self.dim() == 2, "fill_diagonal_: the tensor must be 2-D, got shape ", self.sizes());
+        PYDL_CHECK(Value, value.dim() == 0, "fill_diagonal_: the value must have no axes, got shape ", value.sizes());
+        return copy_(diagonal(self, 0, 0, 1), value), self;
+      },
+      "self"_a, "fill_value"_a);
   both(module, "diag_embed", diag_embed, "offset"_a = 0, "dim1"_a = -2, "dim2"_a = -1,
        "Matrices on the axes `dim1` and `dim2`, whose diagonals are the last axis of `input`.");
   both(module, "diag", diag, "diagonal"_a = 0,

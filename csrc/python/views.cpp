@@ -76,6 +76,7 @@ void bind_views(py::module_& module) {
   }
   for (const auto& [name, op] : {std::pair("view_as", &view), {"reshape_as", &reshape}, {"expand_as", &expand}})
     method(name, [op = op](In x, In other) { return op(x, other.sizes()); }, "self"_a, "other"_a);
+  both(module, "broadcast_to", expand, "size"_a);
   both(module, "flatten", flatten, "start_dim"_a = 0, "end_dim"_a = -1);
   both(module, "ravel", [](In x) { return view(contiguous(x), {x.numel()}); }, "All elements as a contiguous vector.");
   bind_with_in_place(module, "squeeze", squeeze, "dim"_a = py::none());

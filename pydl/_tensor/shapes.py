@@ -1,23 +1,16 @@
-"""Other spellings of views, flips and repeats."""
-
-from collections.abc import Sequence
+"""Other spellings of flips and repeats."""
 
 from pydl._C import Tensor
 from pydl._C import atleast_2d as atleast_2d
 from pydl._C import broadcast_tensors as broadcast_tensors
 from pydl._C import vstack as vstack
-from pydl._tensor._common import Ints, check_ndim, ints, method, variadic
+from pydl._tensor._common import Ints, ints, method, variadic
 
-__all__ = ["broadcast_to", "fliplr", "flipud", "numel", "tile"]
+__all__ = ["fliplr", "flipud", "numel", "tile"]
 
 
 def numel(input: Tensor) -> int:
     return input.numel()
-
-
-@method
-def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
-    return input.expand(size)
 
 
 @method
@@ -35,10 +28,3 @@ def fliplr(input: Tensor) -> Tensor:
 @method
 def flipud(input: Tensor) -> Tensor:
     return input.flip(0)
-
-
-@method
-def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
-    check_ndim("fill_diagonal_", "the tensor", self, 2)
-    self.diagonal().fill_(fill_value)
-    return self

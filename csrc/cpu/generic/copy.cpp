@@ -1,6 +1,8 @@
 // Copy: fills, plain copies, transpositions and casts.
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
+#include <span>
 #include <vector>
 
 #include "cpu/generic/movers.h"
@@ -36,7 +38,6 @@ class Plan {
     const bool chunks = stride_of(loop_, 0, 0) == 1 && step >= -1 && step <= 2;
     const auto count = static_cast<double>(loop_.count);
     cost_ = count * (chunks ? 0.025 * static_cast<double>(size_) + 0.7 / static_cast<double>(width) : 0.3);
-    long_rows_ = stride_of(loop_, 0, 0) == 1 && (loop_.ndim == 1 || width * size_ >= 1024);
     if ((axis_ = transposed_axis(loop_))) {
       const int64_t height = loop_.sizes[axis_];
       transposes_ = true;
@@ -60,15 +61,13 @@ class Plan {
       units_ = loop_.count / (width * height) * ceil_div(width, tile_width_) * ceil_div(height, tile_height_);
       cost_ += 3 * static_cast<double>(units_);
     } else {
-      stretch_shift_ = long_rows_ && chunks ? 12 : 6;
+      stretch_shift_ = chunks ? 12 : 8;
       units_ = ((loop_.count - 1) >> stretch_shift_) + 1;
     }
   }
 
   int64_t units() const { return units_; }
   Nanoseconds cost() const { return cost_; }
-  // Whether few of the cache lines that it writes can hold anything else.
-  bool has_long_rows() const { return long_rows_; }
 
   void run(int64_t begin, int64_t end) const {
     if (axis_) return run_tiles(begin, end);
@@ -128,17 +127,26 @@ class Plan {
   int64_t size_, units_, tile_width_ = 0, tile_height_ = 0;
   Nanoseconds cost_;
   int axis_ = 0, stretch_shift_ = 0;
-  bool long_rows_, transposes_ = false, prefetches_ = false;
+  bool transposes_ = false, prefetches_ = false;
 };
 
-// Makes a copy that is one small rectangle, which planning would only delay. Returns false for any other.
-bool copy_small(const Copy& copy) {
+// Makes the part of a copy from `begin` to `end` along its last axis, on this thread.
+void copy_part(const Copy& copy, int64_t begin, int64_t end) {
   const Loop& loop = copy.loop;
-  if (loop.ndim > 2 || loop.count > 4096) return false;
+  const int last = loop.ndim - 1;
+  if (last > 1) {
+    Copy part = copy;
+    part.loop.sizes[last] = end - begin, part.loop.count = loop.count / loop.sizes[last] * (end - begin);
+    for (Operand& operand : std::span(part.loop.operands, 2))
+      if (operand.data)
+        operand.data = static_cast<char*>(operand.data) + begin * operand.strides[last] * item_size(copy.to);
+    const Plan plan(part);
+    return plan.run(0, plan.units());
+  }
   const Elements out(loop, 0, copy.to), in(loop, 1, copy.to);
-  const int64_t width = loop.sizes[0], height = loop.ndim > 1 ? loop.sizes[1] : 1;
-  mover_for(out.size(), out.at(0), in.at(0), width, height)(out.at(0), in.at(0), width, height);
-  return true;
+  const Strided to = out.at(begin * stride_of(loop, 0, last)), from = in.at(begin * stride_of(loop, 1, last));
+  const int64_t width = last ? loop.sizes[0] : end - begin, height = last ? end - begin : 1;
+  mover_for(out.size(), to, from, width, height)(to, from, width, height);
 }
 
 // Whether each row is a pair of words that can move as one element.
@@ -161,6 +169,44 @@ Copy in_pairs(const Copy& copy) {
     for (int i = 0; i < 2; ++i) loop.operands[i].strides[d] = loop.operands[i].strides[d + 1] / 2;
   }
   return wide;
+}
+
+// All the copies write a few slices, of `bytes` each, before any goes on. The cache lines that they share, as the parts
+// of a join along the last axis do, are thus fetched once and by one thread.
+void copy_by_slices(std::span<const Copy> copies, int64_t slices, int64_t bytes) {
+  Nanoseconds cost = 0;
+  bool short_rows = false;
+  for (const Copy& copy : copies) {
+    cost += Plan(copy).cost();
+    short_rows |= stride_of(copy.loop, 0, 0) != 1 || copy.loop.sizes[0] * item_size(copy.to) < 64;
+  }
+  // Short rows need the L1 cache, and longer ones gain more from fewer calls.
+  const int64_t at_once = ceil_div(short_rows ? 24 << 10 : 256 << 10, bytes);
+  parallel_ranges(slices, 1, cost, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += at_once)
+      for (const Copy& copy : copies) {
+        const int64_t thickness = copy.loop.sizes[copy.loop.ndim - 1] / slices;
+        copy_part(copy, begin * thickness, lesser(begin + at_once, end) * thickness);
+      }
+  });
+}
+
+// The threads share out the units of all the copies, laid end to end by their costs.
+void copy_apart(std::span<const Copy> copies) {
+  const std::vector<Plan> plans(copies.begin(), copies.end());
+  const auto length = [](const Plan& plan) { return static_cast<int64_t>(plan.cost()) + 1; };
+  int64_t total = 0;
+  for (const Plan& plan : plans) total += length(plan);
+  parallel_ranges(total, 1, static_cast<double>(total), [&](int64_t begin, int64_t end) {
+    for (const Plan& plan : plans) {
+      const auto unit_at = [&](int64_t time) {
+        if (time <= 0 || time >= length(plan)) return time <= 0 ? 0 : plan.units();
+        return static_cast<int64_t>(__int128{time} * plan.units() / length(plan));
+      };
+      if (const int64_t first = unit_at(begin), last = unit_at(end); first < last) plan.run(first, last);
+      begin -= length(plan), end -= length(plan);
+    }
+  });
 }
 
 bool converts(const Copy& copy) { return copy.to != copy.from && copy.loop.operands[1].data; }
@@ -187,39 +233,27 @@ void Backend::run(const Context& context, const Copy& copy) {
         if constexpr (!std::is_same_v<To, From>) cast<To, From>(copy);
       });
     });
-  if (copy_small(copy)) return;
+  if (copy.loop.count <= 4096) return copy_part(copy, 0, copy.loop.sizes[copy.loop.ndim - 1]);
   if (has_pairs(copy)) return run(context, in_pairs(copy));
   const Plan plan(copy);
   parallel_ranges(plan.units(), 1, plan.cost(), [&](int64_t begin, int64_t end) { plan.run(begin, end); });
 }
 
-// The copies advance together, each by the same fraction. Those that share cache lines, such as the parts of a join
-// along the last axis, thus write them while they are in the cache, and from one thread.
 template <>
 void Backend::run(const Context& context, const Copies& all) {
-  constexpr int64_t kFewPoints = 16 << 10, kRoundBytes = 32 << 10, kBytesPerCall = 2 << 10, kFineRounds = 1 << 12;
-  const Copy *const first = all.copies, *const last = first + all.count;
+  constexpr int64_t kFewPoints = 16 << 10, kFewSlices = 8, kLargestSlice = 256 << 10;
+  const std::span copies(all.copies, all.count);
   int64_t points = 0;
-  for (const Copy* copy = first; copy != last; ++copy) points += copy->loop.count;
-  if (points < kFewPoints || std::any_of(first, last, converts)) {
-    for (const Copy* copy = first; copy != last; ++copy) run(context, *copy);
-    return;
+  for (const Copy& copy : copies) points += copy.loop.count;
+  if (points >= kFewPoints && std::none_of(copies.begin(), copies.end(), converts)) {
+    int64_t slices = all.slices;
+    for (const Copy& copy : copies)
+      if (slices > 1) slices = std::gcd(slices, copy.loop.sizes[copy.loop.ndim - 1]);
+    const int64_t bytes = points * item_size(copies[0].to) / slices;
+    if (slices >= kFewSlices && bytes <= kLargestSlice) return copy_by_slices(copies, slices, bytes);
+    if (!all.ordered) return copy_apart(copies);
   }
-  const std::vector<Plan> plans(first, last);
-  Nanoseconds cost = 0;
-  bool apart = true;
-  for (const Plan& plan : plans) cost += plan.cost(), apart &= plan.has_long_rows();
-  const int64_t rounds =
-      apart ? kFineRounds : ceil_div(points * item_size(first->to), greater(kRoundBytes, kBytesPerCall * all.count));
-  parallel_ranges(rounds, 1, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t at_once = apart ? end - begin : 1; begin < end; begin += at_once)
-      for (int64_t i = 0; i < all.count; ++i) {
-        // The lead spreads copies of few units evenly over the rounds, in their order.
-        const int64_t lead = (all.count - 1 - i) * rounds / all.count, units = plans[i].units();
-        const int64_t from = (units * begin + lead) / rounds, to = (units * (begin + at_once) + lead) / rounds;
-        if (from < to) plans[i].run(from, to);
-      }
-  });
+  for (const Copy& copy : copies) run(context, copy);
 }
 
 }  // namespace pydl::cpu::generic

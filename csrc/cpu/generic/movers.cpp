@@ -147,7 +147,7 @@ Mover typed_mover(const Strided& to, const Strided& from, int64_t width, int64_t
   if (from.step == 2) return chunk_mover<T, 2>(width);
   if constexpr (sizeof(T) > 1) {
     const bool interleaves = to.pitch == width || from.step == height;
-    if (from.pitch == 1 && lesser(width, height) >= (interleaves ? 2 : 4) && width * height >= 32)
+    if (from.pitch == 1 && lesser(width, height) >= (interleaves ? 2 : 4) && width * height >= 16)
       return move_transposed<T>;
   }
   return move_elements<T>;
