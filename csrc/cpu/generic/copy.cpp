@@ -134,7 +134,8 @@ class Plan {
 void copy_part(const Copy& copy, int64_t begin, int64_t end) {
   const Loop& loop = copy.loop;
   const int last = loop.ndim - 1;
-  if (last > 1) {
+  constexpr int64_t kFairPlane = 24;
+  if (last > 2 || (last == 2 && (loop.sizes[0] * loop.sizes[1] < kFairPlane || transposed_axis(loop) == 2))) {
     Copy part = copy;
     part.loop.sizes[last] = end - begin, part.loop.count = loop.count / loop.sizes[last] * (end - begin);
     for (Operand& operand : std::span(part.loop.operands, 2))
@@ -144,9 +145,10 @@ void copy_part(const Copy& copy, int64_t begin, int64_t end) {
     return plan.run(0, plan.units());
   }
   const Elements out(loop, 0, copy.to), in(loop, 1, copy.to);
-  const Strided to = out.at(begin * stride_of(loop, 0, last)), from = in.at(begin * stride_of(loop, 1, last));
-  const int64_t width = last ? loop.sizes[0] : end - begin, height = last ? end - begin : 1;
-  mover_for(out.size(), to, from, width, height)(to, from, width, height);
+  const int64_t width = last ? loop.sizes[0] : end - begin, height = last == 1 ? end - begin : last ? loop.sizes[1] : 1;
+  const Mover mover = mover_for(out.size(), out.at(0), in.at(0), width, height);
+  for (int64_t at = begin; at < (last == 2 ? end : begin + 1); ++at)
+    mover(out.at(at * stride_of(loop, 0, last)), in.at(at * stride_of(loop, 1, last)), width, height);
 }
 
 // Whether each row is a pair of words that can move as one element.
@@ -181,7 +183,7 @@ void copy_by_slices(std::span<const Copy> copies, int64_t slices, int64_t bytes)
     short_rows |= stride_of(copy.loop, 0, 0) != 1 || copy.loop.sizes[0] * item_size(copy.to) < 64;
   }
   // Short rows need the L1 cache, and longer ones gain more from fewer calls.
-  const int64_t at_once = ceil_div(short_rows ? 24 << 10 : 256 << 10, bytes);
+  const int64_t at_once = ceil_div(short_rows ? greater(std::ssize(copies), 8) << 10 : 256 << 10, bytes);
   parallel_ranges(slices, 1, cost, [&](int64_t begin, int64_t end) {
     for (; begin < end; begin += at_once)
       for (const Copy& copy : copies) {
