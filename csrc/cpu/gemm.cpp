@@ -168,14 +168,13 @@ void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, 
 template <>
 void Backend::run(const Context& context, const Gemm& g) {
   const FlushDenormals flush;
-  const bool dots = dots_win(g), one_vector = lesser(g.m, g.n) == 1;
-  if (dots && one_vector) return multiply_by_dots(context, g);
+  const Work by_dots = work_of_dots(g);
+  if (by_dots == 0) return multiply_by_dots(context, g);
   if (greater(g.m, greater(g.n, g.k)) <= kSmallSide) return multiply_small(g);
-  if (flipping_wins(g)) return multiply_flipped(context, g);
-  if (dots) return multiply_by_dots(context, g);
-  // A column of C is also a row, which fills the vectors.
-  if (g.n == 1 && g.m > 1 && !g.bias)
-    return run(context, Gemm{g.batch, 1, g.m, g.k, transposed(g.b), transposed(g.a), nullptr, g.c, g.accumulate});
+  const Work by_tiles = work_of_tiles(g.m, g.n, g.k, g.b.column_stride != 1), flipped = work_of_flipping(g);
+  if (by_dots < by_tiles && by_dots < flipped) return multiply_by_dots(context, g);
+  if (flipped < by_tiles) return multiply_flipped(context, g);
+  if (is_shallow(g)) return multiply_shallow(context, g);
 
   const Nanoseconds cost = cost_of(g);
   const int threads = threads_for(cost);

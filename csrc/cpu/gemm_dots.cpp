@@ -8,7 +8,7 @@ namespace {
 
 // A tile is so many rows of the operand that has few, times so many of the other.
 constexpr int kMostFew = kRegisters / 5, kMany = kLanes < 4 ? kLanes : 4;
-constexpr int64_t kShortRow = 256;
+constexpr int64_t kShortRow = 256, kCached = 2048;
 constexpr int64_t kSpan = 256 * kLanes;  // summed at a time, which bounds the rounding error
 
 // Lane l of the result is the sum of all lanes of sums[l % kCount].
@@ -27,27 +27,20 @@ PYDL_INLINE Vec sum_each(Vec (&sums)[kCount]) {
   }
 }
 
-// Lane j of totals[i] += row i of `few` times the row at many[j].
+// Lane j of totals[i] += row i of `few` times row j of `many`, for j < width.
 template <int kFew>
-void dot_products(View few, const real* const (&many)[kMany], int64_t first, int64_t depth, int64_t ahead,
-                  Vec* totals) {
-  Vec sums[kFew][kMany];
-  const real *left[kFew], *right[kMany];
+PYDL_INLINE void dot_products(View few, View many, int64_t width, int64_t depth, Vec (&totals)[kFew]) {
+  Vec sums[kFew][kMany] = {};
+  const real* right[kMany];
 #pragma GCC unroll 4
-  for (int j = 0; j < kMany; ++j) right[j] = many[j] + first;
-#pragma GCC unroll 8
-  for (int i = 0; i < kFew; ++i) {
-    left[i] = few.data + i * few.row_stride + first;
-#pragma GCC unroll 4
-    for (int j = 0; j < kMany; ++j) sums[i][j] = Vec(0);
-  }
+  for (int j = 0; j < kMany; ++j) right[j] = many.from(lesser(j, width - 1), 0).data;
   for_vectors(depth, [&](int64_t k, int64_t lanes) PYDL_LAMBDA {
     Vec values[kFew];
 #pragma GCC unroll 8
-    for (int i = 0; i < kFew; ++i) values[i] = Vec::load(left[i] + k, lanes);
+    for (int i = 0; i < kFew; ++i) values[i] = Vec::load(few.data + i * few.row_stride + k, lanes);
 #pragma GCC unroll 4
     for (int j = 0; j < kMany; ++j) {
-      if constexpr (kFew > 2) __builtin_prefetch(right[j] + k + ahead);
+      if constexpr (kFew > 2) __builtin_prefetch(right[j] + k + kMany * many.row_stride);
       const Vec value = Vec::load(right[j] + k, lanes);
 #pragma GCC unroll 8
       for (int i = 0; i < kFew; ++i) sums[i][j] = fma(values[i], value, sums[i][j]);
@@ -57,11 +50,42 @@ void dot_products(View few, const real* const (&many)[kMany], int64_t first, int
   for (int i = 0; i < kFew; ++i) totals[i] += sum_each(sums[i]);
 }
 
-template <int kFew = kMostFew, class... Arguments>
-PYDL_INLINE void dot_products_of(int64_t rows, const Arguments&... arguments) {
+// Some rows of the operand that has few, and of the other. Their part of C starts at `c`, and of the bias at `bias`.
+struct Block {
+  View few, many;
+  int64_t many_count;
+  real* c;
+  const real* bias;
+};
+
+template <int kFew>
+void multiply_block(const Gemm& g, int64_t few_count, const Block& given) {
   if constexpr (kFew > 1)
-    if (rows < kFew) return dot_products_of<kFew - 1>(rows, arguments...);
-  dot_products<kFew>(arguments...);
+    if (few_count < kFew) return multiply_block<kFew - 1>(g, few_count, given);
+  const auto [few, many, many_count, c, bias] = given;
+  const int64_t depth = g.k, pitch = g.n;
+  const bool few_rows = g.m <= g.n, accumulate = g.accumulate;
+  for (int64_t at = 0; at < many_count; at += kMany) {
+    const int64_t width = lesser(kMany, many_count - at);
+    Vec totals[kFew] = {};
+    for (int64_t k = 0; k < depth; k += kSpan)
+      dot_products(View{few.data + k, few.row_stride, 1}, View{many.from(at, 0).data + k, many.row_stride, 1}, width,
+                   lesser(kSpan, depth - k), totals);
+#pragma GCC unroll 8
+    for (int i = 0; i < kFew; ++i) {
+      if (few_rows) {
+        real* out = c + i * pitch + at;
+        const Vec offset = bias ? Vec::load(bias + at, width) : Vec(0);
+        (totals[i] + (accumulate ? offset + Vec::load(out, width) : offset)).store(out, width);
+        continue;
+      }
+      const Vec total = bias ? totals[i] + Vec(bias[i]) : totals[i];
+      real* out = c + at * pitch + i;
+#pragma GCC unroll 4
+      for (int j = 0; j < kMany; ++j)
+        if (j < width) out[j * pitch] = accumulate ? out[j * pitch] + total[j] : total[j];
+    }
+  }
 }
 
 real dot(const real* a, const real* b, int64_t count) {
@@ -132,13 +156,24 @@ void multiply_in_slices(const Context& context, const Gemm& g, int64_t slices) {
   for (int64_t i = 0; i < slices * size; ++i) static_cast<real*>(g.c)[i % size] += scratch.as<real>()[i];
 }
 
+// The operand with few rows or columns, made contiguous along the inner axis.
+void multiply_with_copy(const Context& context, Gemm g) {
+  const bool few_rows = g.m <= g.n;
+  const RowMajorCopy copy(context, few_rows ? g.a : transposed(g.b), g.batch, lesser(g.m, g.n), g.k);
+  few_rows ? g.a = copy.matrix : g.b = transposed(copy.matrix);
+  multiply_by_dots(context, g);
+}
+
 }  // namespace
 
-// Each dot product ends with a sum across lanes, which only a long one pays for.
-bool dots_win(const Gemm& g) {
-  const int64_t few = lesser(g.m, g.n);
-  return g.a.column_stride == 1 && g.b.row_stride == 1 &&
-         (few == 1 ? g.k > 1 : g.k >= 2 * kLanes && few <= lesser(greater(g.k / 8, 4), 24));
+Work work_of_dots(const Gemm& g) {
+  const int64_t few = lesser(g.m, g.n), many = greater(g.m, g.n);
+  const bool few_along = g.m <= g.n ? g.a.column_stride == 1 : g.b.row_stride == 1;
+  const bool many_along = g.m <= g.n ? g.b.row_stride == 1 : g.a.column_stride == 1;
+  if (!many_along || few > 24 || g.k == 1) return kOutOfTheQuestion;
+  // Each dot product ends with a sum across lanes, which only a long one pays for.
+  const Work copying = few_along ? 0 : 4 * g.k * ceil_div(few, kLanes);
+  return few == 1 && few_along ? 0 : copying + many * ((1.1 * few + 1) * ceil_div(g.k, kLanes) + 3.0 * few);
 }
 
 void multiply_by_dots(const Context& context, const Gemm& g) {
@@ -147,6 +182,7 @@ void multiply_by_dots(const Context& context, const Gemm& g) {
   const int64_t few_count = few_rows ? g.m : g.n, many_count = few_rows ? g.n : g.m;
   const int64_t strips = ceil_div(many_count, kMany), height = ceil_div(few_count, ceil_div(few_count, kMostFew));
   const real* bias = static_cast<const real*>(g.bias);
+  if (few.column_stride != 1) return multiply_with_copy(context, g);
   if (const int64_t slices = lesser(threads_for(cost_of(g)), g.k / (4 * kSpan));
       g.batch == 1 && slices > 1 && strips < 2 * slices)
     return multiply_in_slices(context, g, slices);
@@ -158,30 +194,20 @@ void multiply_by_dots(const Context& context, const Gemm& g) {
         out = dot(view_of(g.a, i).data, view_of(g.b, i).data, g.k) + (bias ? *bias : 0) + (g.accumulate ? out : 0);
       }
     });
+  // Several groups of few rows take turns at a block of the many, while it is in the first-level cache.
+  const int64_t block = height < few_count ? greater(kCached / (kMany * g.k), 1) : strips;
   parallel_for(g.batch * strips, cost_of(g), [&](int64_t begin, int64_t end) {
-    for (int64_t left = end - begin, batch = begin / strips, at = begin % strips * kMany; left > 0; --left) {
-      const int64_t width = lesser(kMany, many_count - at);
-      const real* rows[kMany];
-      for (int j = 0; j < kMany; ++j) rows[j] = view_of(many, batch).from(at + lesser(j, width - 1), 0).data;
+    for (int64_t left = end - begin, batch = begin / strips, strip = begin % strips; left > 0;) {
+      const int64_t taken = lesser(lesser(block, left), strips - strip), at = strip * kMany;
       real* c = static_cast<real*>(g.c) + batch * g.m * g.n;
-      for (int64_t first = 0; first < few_count; first += height) {
-        const int64_t count = lesser(height, few_count - first);
-        Vec totals[kMostFew] = {};
-        for (int64_t k = 0; k < g.k; k += kSpan)
-          dot_products_of(count, view_of(few, batch).from(first, 0), rows, k, lesser(kSpan, g.k - k),
-                          kMany * many.row_stride, &totals[0]);
-        for (int64_t i = 0; i < count && few_rows; ++i) {
-          real* out = c + (first + i) * g.n + at;
-          const Vec offset = bias ? Vec::load(bias + at, width) : Vec(0);
-          (totals[i] + (g.accumulate ? offset + Vec::load(out, width) : offset)).store(out, width);
-        }
-        for (int64_t i = 0; i < count && !few_rows; ++i)
-          for (int j = 0; j < width; ++j) {
-            real& out = c[(at + j) * g.n + first + i];
-            out = totals[i][j] + (bias ? bias[first + i] : 0) + (g.accumulate ? out : 0);
-          }
-      }
-      if ((at += kMany) >= many_count) at = 0, ++batch;
+      for (int64_t first = 0; first < few_count; first += height)
+        multiply_block<kMostFew>(
+            g, lesser(height, few_count - first),
+            {view_of(few, batch).from(first, 0), view_of(many, batch).from(at, 0),
+             lesser(taken * kMany, many_count - at), c + (few_rows ? first * g.n + at : at * g.n + first),
+             bias ? bias + (few_rows ? at : first) : nullptr});
+      left -= taken;
+      if ((strip += taken) == strips) strip = 0, ++batch;
     }
   });
 }

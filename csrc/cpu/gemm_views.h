@@ -29,12 +29,40 @@ PYDL_INLINE Nanoseconds cost_of(const Gemm& g) {
   return cost_of_products(static_cast<double>(g.batch) * g.k * (g.m + 4) * (g.n + kLanes / 2));
 }
 
-// For a C with few rows or few columns, when both operands are contiguous along the inner axis.
-bool dots_win(const Gemm& g);
+// A batch of matrices that lie by columns, copied to lie by rows.
+class RowMajorCopy {
+ public:
+  RowMajorCopy(const Context& context, const Matrix& from, int64_t batch, int64_t rows, int64_t columns);
+
+  Matrix matrix;
+
+ private:
+  Scratch scratch_;
+};
+
+// An estimate for one matrix of the batch, in multiply-adds of whole vectors. The way with the least is taken.
+using Work = double;
+inline constexpr Work kOutOfTheQuestion = 1e300;
+
+// For the microkernel, on C as it is.
+PYDL_INLINE Work work_of_tiles(int64_t m, int64_t n, int64_t k, int64_t packings) {
+  const auto vectors = static_cast<Work>(ceil_div(n, kLanes));
+  return (vectors + (n <= kLanes ? 0.15 : 0)) * static_cast<Work>(m * (k + 4) + packings * kPackingRows * k);
+}
+
+// For a C with few rows or few columns, when the larger operand is contiguous along the inner axis.
+Work work_of_dots(const Gemm& g);
 void multiply_by_dots(const Context& context, const Gemm& g);
 
-// For a B that is contiguous along the inner axis, when it costs less to pack A and to transpose C than to pack B.
-bool flipping_wins(const Gemm& g);
+// For a C whose rows are more apt to fill the vectors than its columns, or an A that is cheaper to pack than B.
+Work work_of_flipping(const Gemm& g);
 void multiply_flipped(const Context& context, const Gemm& g);
+
+// For an inner axis so short that a vector's worth of B's columns fits the registers.
+bool is_shallow(const Gemm& g);
+void multiply_shallow(const Context& context, const Gemm& g);
+
+template <>
+void Backend::run(const Context& context, const Gemm& g);
 
 }  // namespace pydl::cpu::PYDL_COPY

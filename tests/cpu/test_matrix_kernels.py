@@ -34,6 +34,9 @@ PRODUCTS = {
     "tiny": (2, 3, 2),
     "many short rows": (2003, 1, 35),
     "one row against short ones": (1, 67, 5),
+    "two columns": (531, 2, 411),
+    "five columns, shallow": (531, 5, 13),
+    "an inner axis of three": (67, 301, 3),
     "one row, narrow": (1, 21, 1300),
     "one row, large": (1, 2501, 1103),
     "two rows": (2, 700, 301),
@@ -159,3 +162,27 @@ def test_folded_transposed_convolution(threads):
         (3,),
         tolerance=1e-5,
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_products_of_random_sizes_and_layouts(seed, threads):
+    rng = np.random.default_rng([seed, threads])
+
+    def operand(batch, rows, columns):
+        """Part of a larger array, by rows or by columns, and perhaps the same for the whole batch."""
+        by_columns, spare = rng.integers(2), rng.integers(3)
+        shape = (columns, rows) if by_columns else (rows, columns)
+        whole = pydl.tensor(rng.standard_normal((rng.choice([1, batch]), shape[0], shape[1] + spare), np.float32))
+        part = whole[..., spare:].expand(batch, *shape)
+        return part.transpose(1, 2) if by_columns else part
+
+    for _ in range(60):
+        m, n, k = (int(size) for size in rng.permutation(np.exp(rng.uniform(0, np.log([40, 300, 1500])))))
+        batch = int(rng.choice([1, 1, 3]))
+        a, b, bias = operand(batch, m, k), operand(batch, k, n), rng.standard_normal(n, np.float32)
+        x, y = a.numpy().astype(np.float64), b.numpy().astype(np.float64)
+        # The usual bound for a sum in float32, element by element.
+        bound = 2.0**-23 * (k + 1) * (np.abs(x) @ np.abs(y) + np.abs(bias))
+        assert (np.abs((a @ b).numpy() - x @ y) <= bound).all(), (m, n, k, a.stride(), b.stride())
+        layer = pydl.nn.functional.linear(a[0], b[0].T, pydl.tensor(bias))
+        assert (np.abs(layer.numpy() - (x[0] @ y[0] + bias)) <= bound[0]).all(), (m, n, k, a.stride(), b.stride())
