@@ -34,22 +34,38 @@ std::string_view between(const uint8_t* start, const uint8_t* end) {
   return {reinterpret_cast<const char*>(start), static_cast<size_t>(end - start)};
 }
 
-// Takes the tokens of a stretch of ASCII, but for the last, which may go on. Where words end cannot be predicted, so
-// this loop does not branch on it.
+// The lowest bits of eight bytes, side by side.
+uint64_t gather(uint64_t eight) { return (eight & 0x0101010101010101) * 0x0102040810204080 >> 56; }
+
+// Takes the tokens of up to 64 bytes of ASCII, but for the last, which may go on. Where words end cannot be
+// predicted, so they are found in masks with a bit for each byte.
 size_t take_ascii(const Alphabet& alphabet, const uint8_t*& at, const uint8_t* end,
                   std::span<std::string_view> tokens) {
-  const uint8_t *starts[Splitter::kBatch + 1], *ends[Splitter::kBatch + 1], *next = at;
-  size_t started = 0, ended = 0, in_word = 0, in_token = 0;
-  for (; next < end && *next < 0x80 && started < tokens.size(); ++next) {
-    const Kind kind = alphabet[*next];
-    const size_t letter = kind == Kind::Letter, visible = kind != Kind::Space, joined = in_word & letter;
-    starts[started] = ends[ended] = next;
-    started += visible - joined, ended += in_token - joined;
-    in_word = letter, in_token = visible;
+  static_assert(std::endian::native == std::endian::little);
+  static_assert(Kind::Letter == Kind{0} && Kind::Space == Kind{1} && Kind::Single == Kind{2});
+  if (*at >= 0x80) return 0;
+  uint64_t spaces = 0, singles = 0, beyond = 0;
+  for (int done = 0; done < 64 && !beyond; done += 8) {
+    uint8_t bytes[8];
+    if (end - at >= done + 8) {
+      std::memcpy(bytes, at + done, 8);
+    } else {
+      for (int i = 0; i < 8; ++i) bytes[i] = done + i < end - at ? at[done + i] : kSentenceEnd;
+    }
+    uint64_t kinds = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) kinds |= static_cast<uint64_t>(alphabet[bytes[i]]) << 8 * i;
+    spaces |= gather(kinds) << done, singles |= gather(kinds >> 1) << done;
+    beyond = gather(std::bit_cast<uint64_t>(bytes) >> 7) << done;
   }
-  for (size_t i = 0; i < ended; ++i) tokens[i] = between(starts[i], ends[i]);
-  at = in_token ? starts[ended] : next;
-  return ended;
+  const uint64_t ascii = (beyond & -beyond) - 1, visible = ascii & ~spaces, letters = visible & ~singles;
+  const uint64_t joined = letters & letters << 1;
+  uint64_t starts = visible & ~joined, ends = visible << 1 & ~joined & ascii;
+  size_t count = 0;
+  for (; ends && count < tokens.size(); starts &= starts - 1, ends &= ends - 1)
+    tokens[count++] = between(at + std::countr_zero(starts), at + std::countr_zero(ends));
+  at += std::countr_zero(starts ? starts : beyond);
+  return count;
 }
 
 }  // namespace
@@ -86,7 +102,7 @@ std::span<const std::string_view> Splitter::next() {
   const uint8_t *at = at_, *const end = end_;
   while (at < end && count < kBatch) {
     count += take_ascii(alphabet_, at, end, std::span(batch_).subspan(count));
-    if (at == end) break;
+    if (at == end || count == kBatch) break;
     const uint8_t* start = at;
     if (*at == kSentenceEnd) {
       start = ++at;

@@ -57,7 +57,9 @@ class Splitter {
  private:
   const Alphabet& alphabet_;
   const uint8_t *at_, *end_;
-  std::string_view batch_[kBatch];
+  union {  // left unset, which a short text would notice
+    std::string_view batch_[kBatch];
+  };
 };
 
 }  // namespace pydl::text

@@ -37,7 +37,7 @@ def test_punctuation(text, split, dropped):
 
 def test_long_texts_split_as_a_regular_expression_does():
     rng = np.random.default_rng(0)
-    for characters in ("ab1_ .,", "aaaab  .-é«", "...a"):
+    for characters in ("ab1_ .,", "aaaab  .-é«", "...a", "a" * 50 + " ", " " * 50 + "a"):
         text = "".join(rng.choice(list(characters), 5000))
         assert Tokenizer(punctuation="split")(text) == re.findall(r"\w+|\S", text)
         assert Tokenizer(punctuation="drop")(text) == re.findall(r"\w+", text)
