@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "text/prefetch.h"
 #include "text/word_table.h"
 
 namespace pydl::text {
@@ -121,6 +122,7 @@ struct Aligner::Scratch {
   std::array<std::vector<int32_t>, 2> ids;
   std::vector<int64_t> slots;  // of each cell, as the next
   std::vector<float> resemblances;
+  std::vector<std::pair<int64_t, float>> agreed;  // slots, and what they gain
 };
 
 Aligner::Aligner(AlignmentCounts counts, Pairs text) : earlier_(std::move(counts)), text_(std::move(text)) {
@@ -164,9 +166,12 @@ void Aligner::list_pairs() {
       };
       begin(source);
       for (int64_t i = earlier_.first[source]; i < earlier_.first[source + 1]; ++i) note(earlier_.partners[i]);
-      for (int64_t i = first[source]; i < first[source + 1]; ++i)
+      for (int64_t i = first[source], last = first.back() - 1; i < first[source + 1]; ++i) {
+        prefetch(&windows_[places[lesser(i + 8, last)]][kTarget]);
+        prefetch(windows_[places[lesser(i + 4, last)]][kTarget].data());
         if (i == first[source] || places[i] != places[i - 1])
           for (const int32_t word : windows_[places[i]][kTarget]) note(text_[kTarget].ids[word]);
+      }
     });
   };
   starts_.assign(words(kSource) + 1, 0);
@@ -241,6 +246,8 @@ double Aligner::infer(const Pairs& text, Window window, bool hmm, Scratch& scrat
     scratch.ids[side].clear();
     for (int i = 0; const int32_t word : window[side]) {
       scratch.ids[side].push_back(text[side].ids[word]);
+      prefetch(&text[side].spellings[word]);
+      if (side == kSource) prefetch(&starts_[text[side].ids[word]]);
       scratch.trellis[side].unaligned(i++) = words_[side][text[side].ids[word]].unaligned;
     }
   }
@@ -249,7 +256,7 @@ double Aligner::infer(const Pairs& text, Window window, bool hmm, Scratch& scrat
   for (int i = 0, cell = 0; i < sources; ++i) {
     const Spelling& spelling = text[kSource].spellings[window[kSource][i]];
     for (int j = 0; j < targets; ++j, ++cell) {
-      __builtin_prefetch(&slots_[scratch.slots[cell] = home(scratch.ids[kSource][i], scratch.ids[kTarget][j])]);
+      prefetch(&slots_[scratch.slots[cell] = home(scratch.ids[kSource][i], scratch.ids[kTarget][j])]);
       const Resemblance alike = kResemblance[likeness(spelling, text[kTarget].spellings[window[kTarget][j]])];
       scratch.resemblances[cell] = alike.factor, usual += alike.logarithm;
     }
@@ -276,13 +283,19 @@ double Aligner::infer(const Pairs& text, Window window, bool hmm, Scratch& scrat
 
 void Aligner::count(Window window, bool hmm, Scratch& scratch) {
   const int sources = std::ssize(window[kSource]), targets = std::ssize(window[kTarget]);
+  // An atomic addition waits for its cache line before the next one can ask for its own, so all are fetched first.
+  scratch.agreed.resize(sources * targets);
+  size_t links = 0;
   for (int i = 0; i < sources; ++i)
     for (int j = 0; j < targets; ++j) {
       const float agreed = scratch.trellis[kTarget].row(j)[i] * scratch.trellis[kSource].row(i)[j];
-      if (!(agreed > kLeastCount)) continue;
-      Tally& tally = tallies_[scratch.slots[i * targets + j]];
-      add(tally.links, fixed(agreed)), raise_to(tally.largest, fixed(agreed));
+      scratch.agreed[links] = {scratch.slots[i * targets + j], agreed};
+      links += agreed > kLeastCount;
     }
+  const std::span counted = std::span(scratch.agreed).first(links);
+  for (const auto& [slot, agreed] : counted) prefetch(&tallies_[slot]);
+  for (const auto& [slot, agreed] : counted)
+    add(tallies_[slot].links, fixed(agreed)), raise_to(tallies_[slot].largest, fixed(agreed));
   for (const int side : {kSource, kTarget}) {
     for (int i = 0; const int32_t id : scratch.ids[side])
       add(unaligned_[side][id], fixed(scratch.trellis[side].unaligned(i++)));

@@ -7,12 +7,13 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "text/prefetch.h"
 
 namespace pydl::text {
 namespace {
 
 constexpr int64_t kMostItems = std::numeric_limits<int32_t>::max();
-constexpr int64_t kShardSize = 1 << 15, kMostShards = 1 << 12, kParts = 256;
+constexpr int64_t kShardSize = 1 << 15, kMostShards = 1 << 12, kParts = 256, kLookAhead = 12;
 constexpr Nanoseconds kHashCost = 15, kSortCost = 150, kWordCost = 100;
 // The weight, in occurrences, with which the whole corpus's orientations smooth those of one pair.
 constexpr double kOrientationPrior = 1.5;
@@ -36,8 +37,10 @@ int64_t shards_for(int64_t count) { return std::bit_ceil<uint64_t>(lesser(count 
 
 // Calls visit(shard, group) for each group of the items below `count` that have the same hash. Shards hold rising
 // ranges of hashes and run in parallel; within one, hashes rise. Besides a shard it needs four bytes an item.
-template <class Hash, class Visit>
-void for_groups(int64_t count, const Hash& hash, const Visit& visit) {
+// A shard's items lie far apart, so fetch(item, sooner, visiting) is told of two that will be needed: of the first
+// it should fetch the record, and of the second what its record points to.
+template <class Hash, class Fetch, class Visit>
+void for_groups(int64_t count, const Hash& hash, const Fetch& fetch, const Visit& visit) {
   const int64_t shards = shards_for(count);
   std::vector<int64_t> places(kParts * shards), starts(shards + 1);
   const auto for_places = [&](const auto& use) {
@@ -53,9 +56,19 @@ void for_groups(int64_t count, const Hash& hash, const Visit& visit) {
   for_places([&](int64_t& place, int64_t item) { items[place++] = static_cast<int32_t>(item); });
   for_tasks(shards, kSortCost * count, std::vector<Keyed>(), [&](int64_t shard, std::vector<Keyed>& keyed) {
     keyed.clear();
-    for (int64_t at = starts[shard]; at < starts[shard + 1]; ++at) keyed.push_back({hash(items[at]), items[at]});
+    const int64_t last = starts[shard + 1] - starts[shard] - 1;
+    const auto look_ahead = [&](int64_t at, const auto& item, bool visiting) {
+      fetch(item(lesser(at + 2 * kLookAhead, last)), item(lesser(at + kLookAhead, last)), visiting);
+    };
+    const auto listed = [&](int64_t at) { return items[starts[shard] + at]; };
+    for (int64_t at = 0; at <= last; ++at)
+      look_ahead(at, listed, false), keyed.push_back({hash(listed(at)), listed(at)});
     std::ranges::sort(keyed);
-    for_runs(keyed, [&](std::span<Keyed> group) { visit(shard, group); });
+    int64_t done = 0;
+    for_runs(keyed, [&](std::span<Keyed> group) {
+      for (size_t left = group.size(); left--;) look_ahead(done++, [&](int64_t at) { return keyed[at].item; }, true);
+      visit(shard, group);
+    });
   });
 }
 
@@ -72,6 +85,7 @@ Buffer<float> word_weights(Sentences own, Sentences other, Ragged<Link> links, i
   Buffer<int32_t> together(words.size());
   for_groups(
       std::ssize(words), [&](int64_t at) { return phrase_hash(words[at]); },
+      [&](int32_t at, int32_t, bool visiting) { prefetch(visiting ? &together[at] : words[at].data()); },
       [&](int64_t, std::span<Keyed> group) {
         for (const Keyed& link : group) together[link.item] = static_cast<int32_t>(group.size());
       });
@@ -226,7 +240,11 @@ PhraseArrays<Buffer> extract_phrases(Sentences source, Sentences target, Ragged<
   const int64_t count = std::ssize(all);
   const auto source_hash = [&](int64_t at) { return phrase_hash(all[at].source().in(source.values)); };
   const auto target_hash = [&](int64_t at) { return phrase_hash(all[at].target().in(target.values)); };
-  for_groups(count, target_hash, [&](int64_t, std::span<Keyed> group) {
+  const auto fetch_target = [&](int32_t at, int32_t sooner, bool visiting) {
+    prefetch(&all[at].target_start);
+    if (!visiting) prefetch(&target.values[all[sooner].target_start]);
+  };
+  for_groups(count, target_hash, fetch_target, [&](int64_t, std::span<Keyed> group) {
     for (const Keyed& member : group) all[member.item].target_count = static_cast<int32_t>(group.size());
   });
 
@@ -258,7 +276,14 @@ PhraseArrays<Buffer> extract_phrases(Sentences source, Sentences target, Ragged<
     return scores;
   };
   std::vector<PhraseArrays<Growing>> parts(shards_for(count));
-  for_groups(count, source_hash, [&](int64_t shard, std::span<Keyed> group) {
+  const auto fetch_pair = [&](int32_t at, int32_t sooner, bool visiting) {
+    prefetch(&all[at]);
+    const Occurrence& next = all[sooner];
+    if (!visiting) return prefetch(&source.values[next.source_start]);
+    prefetch(&target.values[next.target_start]);
+    prefetch(&source_weights[next.source_start]), prefetch(&target_weights[next.target_start]);
+  };
+  for_groups(count, source_hash, fetch_pair, [&](int64_t shard, std::span<Keyed> group) {
     auto& part = parts[shard];
     part.sources.push_back(all[group[0].item].source()), part.first.push_back(std::ssize(part.targets));
     for (Keyed& member : group) member.key = target_hash(member.item);
