@@ -8,6 +8,7 @@ Each library runs in a process of its own.
 """
 
 import argparse
+import importlib
 import json
 import math
 import os
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,7 @@ from pydl.models.seeding import Stream, seeded
 
 _MODEL_OPTIONS = {"hidden": int, "layers": int, "epochs": int, "batch_size": int, "dropout": float, "lr": float}
 _TIMED_SENTENCES = 100
+_ROUNDS = 15
 
 
 def _split(options: argparse.Namespace, name: str) -> Path:
@@ -183,23 +186,25 @@ def _estimate(command: list[str], threads: int) -> tuple[float, float]:
 
 
 def _time_scoring(options: argparse.Namespace) -> dict[str, float]:
+    """Millions of words a second: of a model that was just loaded, and of one that has been in use."""
     sentences = _lines(_split(options, "test"))
-    if options.library == "pydl":
-        model = NGramLM.load(options.arpa)
-    else:
-        import kenlm
+    words = sum(len(sentence.split()) for sentence in sentences)
+    load: Any = NGramLM.load if options.library == "pydl" else importlib.import_module("kenlm").Model
 
-        model = kenlm.Model(options.arpa)
-
-    def each() -> Any:
+    def each(model: Any) -> Any:
         return [model.score(sentence) for sentence in sentences]
 
-    words = sum(len(sentence.split()) for sentence in sentences)
-    together = (lambda: model.score(sentences)) if options.library == "pydl" else each
+    def speed(call: Any, model: Any, rounds: int) -> float:
+        return words / seconds_of(partial(call, model), rounds) / 1e6
+
+    together = (lambda model: model.score(sentences)) if options.library == "pydl" else each
+    first = {"first, together": speed(together, load(options.arpa), 1)}
+    first["first, each"] = speed(each, model := load(options.arpa), 1)
     return {
-        "perplexity": pydl.metrics.perplexity(together(), words + len(sentences), base=10),
-        "together": words / seconds_of(together, rounds=9) / 1e6,
-        "each": words / seconds_of(each, rounds=9) / 1e6,
+        "perplexity": pydl.metrics.perplexity(together(model), words + len(sentences), base=10),
+        "together": speed(together, model, _ROUNDS),
+        "each": speed(each, model, _ROUNDS),
+        **first,
     }
 
 
@@ -211,13 +216,14 @@ def _ngram(options: argparse.Namespace) -> Table:
         if options.lmplz:
             commands["kenlm"] = [options.lmplz, "-o5", "-S1G", "-T", folder, "--text", corpus, "--arpa", arpa]
         for library in ("pydl", "kenlm"):
-            line = [library, *["-"] * 5]
+            line = [library, *["-"] * 7]
             if library in commands:
                 line[1:3] = (f"{figure:.2f}" for figure in _estimate(commands[library], options.threads))
             if not options.corpus:
                 line[3:] = (f"{figure:.2f}" for figure in _child(options, library, "--arpa", arpa).values())
             lines.append(line)
-    columns = ["library", "text to ARPA, s", "peak GB", "perplexity", "M words/s, a list", "M words/s, one by one"]
+    speeds = ["M words/s, a list", "one by one", "just loaded, a list", "just loaded, one by one"]
+    columns = ["library", "text to ARPA, s", "peak GB", "perplexity", *speeds]
     return Table(f"5-gram Kneser-Ney, {options.threads} threads", columns, lines)
 
 

@@ -35,6 +35,7 @@ NGramModel from_levels(const Levels& levels) {
       values.assign(array.data(), array.data() + array.size());
     });
   model.check();
+  for (NGramLevel& level : model.levels) level.sample_words();
   return model;
 }
 
@@ -85,15 +86,19 @@ std::pair<NGramModel, std::vector<int>> train(const Ids& ids, int32_t words, int
   return {std::move(model), std::move(fallbacks)};
 }
 
-// From the text of one sentence to its score in one call. Nothing if it holds <s> or </s>.
-std::optional<double> score_sentence(const NGramModel& model, const py::bytes& packed, Alphabet& alphabet,
-                                     const WordTable& words) {
-  const std::vector<Encoded> parts = encode_words({packed}, alphabet, words, NGramModel::kUnknown, NGramModel::kEnd);
-  const std::span ids = checked(parts[0].ids, model.vocabulary_size());
-  if (std::ranges::count_if(ids, is_marker) != 1) return std::nullopt;
-  std::vector<float> scores(ids.size());
-  model.score_text(ids, scores.data());
-  return std::accumulate(scores.begin(), scores.end(), 0.0);
+// A function from the packed text of one sentence, without its end, to its score, or to None if it holds <s> or </s>.
+// Converting these three arguments in each call would take a fifth of its time.
+py::typing::Callable<std::optional<double>(py::bytes)> sentence_scorer(NGramModel& model, Alphabet& alphabet,
+                                                                       const WordTable& words) {
+  PYDL_CHECK(Value, words.size() == model.vocabulary_size(), "the vocabulary is not the model's");
+  const py::tuple owners = py::make_tuple(&model, &alphabet, &words);
+  return py::cpp_function([&, owners](const py::bytes& packed) -> std::optional<double> {
+    const std::vector<int32_t> ids = encode_sentence(packed, alphabet, words, NGramModel::kUnknown, NGramModel::kEnd);
+    if (std::ranges::count_if(ids, is_marker) != 1) return std::nullopt;
+    std::vector<float> scores(ids.size());
+    model.score_text(ids, scores.data());
+    return std::accumulate(scores.begin(), scores.end(), 0.0);
+  });
 }
 
 }  // namespace
@@ -120,10 +125,10 @@ void bind_ngram(py::module_& module) {
           },
           "words"_a, "write"_a)
       .def("levels", to_levels)
-      .def("score_sentence", score_sentence, "packed"_a, "alphabet"_a, "words"_a)
+      .def("sentence_scorer", sentence_scorer, "alphabet"_a, "words"_a)
       .def(
           "score_text",
-          [](const NGramModel& self, const Ids& ids) {
+          [](NGramModel& self, const Ids& ids) {
             py::array_t<float> scores(ids.size());
             self.score_text(checked(ids, self.vocabulary_size()), scores.mutable_data());
             return scores;

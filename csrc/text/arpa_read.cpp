@@ -229,6 +229,7 @@ class Reader {
     };
     NGramLevel& level = file_.model.levels[k];
     level.words = column(&Entry::word);
+    level.sample_words();
     level.probability = column(&Entry::probability);
     if (k + 1 < file_.model.order()) level.backoff = column(&Entry::backoff);
   }

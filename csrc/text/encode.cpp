@@ -42,7 +42,11 @@ template <class OnWord, class OnEnd>
 void walk(std::string_view piece, const Alphabet& alphabet, const WordTable& table, std::optional<int32_t> end,
           Encoded& out, const OnWord& on_word, const OnEnd& on_end) {
   Splitter splitter(alphabet, piece);
-  Key keys[Splitter::kBatch];
+  union Unset {
+    Unset() {}
+    Key keys[Splitter::kBatch];
+  } batch;
+  Key* keys = batch.keys;
   for (auto tokens = splitter.next(); !tokens.empty(); tokens = splitter.next()) {
     for (size_t i = 0; i < tokens.size(); ++i) table.prefetch(keys[i] = Key(tokens[i], piece.data() + piece.size()));
     for (const Key& key : std::span(keys, tokens.size())) {
@@ -127,6 +131,17 @@ std::vector<Encoded> encode_words(const Pieces& pieces, Alphabet& alphabet, cons
     };
     walk(pieces[index], alphabet, table, end, out, on_word, [] {});
   });
+}
+
+std::vector<int32_t> encode_sentence(std::string_view sentence, Alphabet& alphabet, const WordTable& table,
+                                     int32_t unknown, int32_t end) {
+  alphabet.prepare(sentence);
+  Encoded out;
+  out.ids.reserve(sentence.size() / 2 + 2);
+  const auto on_word = [&](const Key&, int32_t id) { out.ids.push_back(id != WordTable::kMissing ? id : unknown); };
+  walk(sentence, alphabet, table, end, out, on_word, [] {});
+  out.ids.push_back(end);
+  return std::move(out.ids);
 }
 
 // The threads only read the table. The few words that it lacks are added afterwards, in order.

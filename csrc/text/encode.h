@@ -22,7 +22,11 @@ struct Encoded {
 std::vector<Encoded> encode_words(const Pieces& pieces, Alphabet& alphabet, const WordTable& table,
                                   std::optional<int32_t> unknown, std::optional<int32_t> end);
 
-// The same, but new words join `table` in the order of their appearance, and all are counted. `end` is negative.
+// `encode_words` for one sentence that lacks its kSentenceEnd, on this thread.
+std::vector<int32_t> encode_sentence(std::string_view sentence, Alphabet& alphabet, const WordTable& table,
+                                     int32_t unknown, int32_t end);
+
+// As `encode_words`, but new words join `table` as they appear, and all are counted. `end` is negative.
 std::vector<Encoded> count_words(const Pieces& pieces, Alphabet& alphabet, WordTable& table,
                                  std::optional<int32_t> end);
 

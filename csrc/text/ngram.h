@@ -1,6 +1,7 @@
-// A back-off n-gram model as a trie in sorted arrays. It never changes once built, so threads may share it.
+// A back-off n-gram model as a trie in sorted arrays. They never change once built, so threads may share them.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -27,6 +28,8 @@ using Table = std::vector<T, HostAllocator<T>>;
 // n-gram is known by its place here, which for a single word is the word's id.
 struct NGramLevel {
   int32_t size() const { return static_cast<int32_t>(words.size()); }
+  // Fills `samples`, which `NGramModel::find` needs.
+  void sample_words();
 
   Table<int32_t> words;      // the last one of each
   Table<int32_t> counts;     // in the training text; empty if that is not known
@@ -34,7 +37,11 @@ struct NGramLevel {
   // The longest n-grams have neither of these.
   Table<float> backoff;  // log10; added to a word's score after this context if the two are not listed together
   Table<int32_t> first;  // n-gram i is the context of [first[i], first[i + 1]) in the next level
+  // Every 16th word, every 256th, and so on, so that four steps of a binary search share a cache line or two.
+  std::vector<Table<int32_t>> samples;
 };
+
+class NGramIndex;
 
 struct NGramModel {
   static constexpr int32_t kUnknown = 0, kEnd = 1, kStart = 2;  // <unk>, </s> and <s>
@@ -59,10 +66,19 @@ struct NGramModel {
   // The log10 probability of every word in `state`.
   void score_all_words(const int32_t* state, float* scores) const;
 
-  // The log10 probability of each word of a text whose sentences end in kEnd.
-  void score_text(std::span<const int32_t> text, float* scores) const;
+  // The log10 probability of each word of a text whose sentences end in kEnd. It needs the interpreter's lock.
+  void score_text(std::span<const int32_t> text, float* scores);
 
   std::vector<NGramLevel> levels;
+
+ private:
+  // As `NGramIndex::refine`.
+  void refine(std::span<const int32_t> words, float* scores) const;
+  // `score_text` makes an index once it has spent as much time as that takes. The scores stay the same to the bit.
+  void count_scored(int64_t words);
+
+  int64_t scored_ = 0;
+  std::shared_ptr<const NGramIndex> index_;
 };
 
 }  // namespace pydl::text

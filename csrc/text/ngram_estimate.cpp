@@ -5,19 +5,28 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <memory>
 #include <numeric>
 #include <optional>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "core/error.h"
 #include "core/thread_pool.h"
 #include "text/in_order.h"
+#include "text/prefetch.h"
 
 namespace pydl::text {
 namespace {
 
 constexpr int32_t kEnd = NGramModel::kEnd, kStart = NGramModel::kStart, kNone = NGramModel::kNone;
 constexpr Nanoseconds kSortCost = 60, kSearchCost = 30, kPassCost = 10;
+constexpr int64_t kLookAhead = 32, kLargeText = 1 << 20;
+constexpr size_t kLongRange = 96;
 
 void check_fits(int64_t count) {
   PYDL_CHECK(Value, count < INT32_MAX, "an n-gram model holds the counts of at most ", INT32_MAX, " tokens");
@@ -34,11 +43,31 @@ void for_ranges(std::span<const int32_t> begins, int64_t total, Nanoseconds item
   });
 }
 
+struct Occurrence {
+  int32_t word, next;  // the n-gram's last word, and the place after it in the text
+};
+
+// By the bytes of the words, which are below `words`, unless the range is short or there is no memory for that.
+void sort_by_word(std::span<Occurrence> range, uint32_t words) {
+  const std::unique_ptr<Occurrence[]> spare(range.size() < kLongRange ? nullptr
+                                                                      : new (std::nothrow) Occurrence[range.size()]);
+  if (!spare) return std::sort(range.begin(), range.end(), [](Occurrence a, Occurrence b) { return a.word < b.word; });
+  std::span<Occurrence> from = range, to(spare.get(), range.size());
+  for (int shift = 0; shift < static_cast<int>(std::bit_width(words - 1)); shift += 8, std::swap(from, to)) {
+    int32_t places[256] = {};
+    for (const Occurrence each : from) ++places[each.word >> shift & 255];
+    std::exclusive_scan(places, places + 256, places, 0);
+    for (const Occurrence each : from) to[places[each.word >> shift & 255]++] = each;
+  }
+  if (from.data() != range.data()) std::ranges::copy(from, range.begin());
+}
+
 // Every occurrence of the n-grams of one level, those of an n-gram together.
 class Occurrences {
  public:
   // Starts with single words, which it counts into `level`.
-  Occurrences(std::span<const int32_t> text, NGramLevel& level) : text_(text), begins_(level.size()) {
+  Occurrences(std::span<const int32_t> text, NGramLevel& level)
+      : text_(text), words_(level.size()), begins_(level.size()) {
     in_order(std::ssize(text), kPassCost, [&](int64_t at) { ++level.counts[text[at]]; });
     level.counts[kStart] = level.counts[kEnd];
     check_fits(text.size() + level.counts[kStart]);
@@ -55,8 +84,10 @@ class Occurrences {
   NGramLevel lengthen(NGramLevel& level) {
     const int64_t total = std::ssize(all_);
     parallel_for(total, kPassCost * total, [&](int64_t begin, int64_t end) {
-      for (Occurrence& each : std::span(all_).subspan(begin, end - begin))
-        if (each.next < std::ssize(text_)) each = {text_[each.next], each.next + 1};
+      for (int64_t i = begin; i < end; ++i) {
+        prefetch(text_.data() + all_[lesser(i + kLookAhead, end - 1)].next);
+        if (const int32_t next = all_[i].next; next < std::ssize(text_)) all_[i] = {text_[next], next + 1};
+      }
     });
     const auto continued = [&](int64_t i) {
       return std::span(all_).subspan(begins_[i], level.words[i] == kEnd ? 0 : level.counts[i]);
@@ -64,8 +95,7 @@ class Occurrences {
     level.first.resize(level.size() + 1);
     for_ranges(begins_, total, kSortCost, [&](int64_t i) {
       const std::span range = continued(i);
-      if (range.size() > 1)
-        std::sort(range.begin(), range.end(), [](Occurrence a, Occurrence b) { return a.word < b.word; });
+      if (range.size() > 1) sort_by_word(range, words_);
       for (size_t j = 0; j < range.size(); ++j) level.first[i + 1] += j == 0 || range[j].word != range[j - 1].word;
     });
     std::partial_sum(level.first.begin(), level.first.end(), level.first.begin());
@@ -90,11 +120,8 @@ class Occurrences {
   }
 
  private:
-  struct Occurrence {
-    int32_t word, next;  // the n-gram's last word, and the place after it in the text
-  };
-
   std::span<const int32_t> text_;
+  int32_t words_;
   Table<int32_t> begins_;
   Table<Occurrence> all_;
 };
@@ -152,6 +179,10 @@ void take_logarithms(Table<float>& values) {
 
 NGramModel count_ngrams(std::span<const int32_t> text, int32_t vocabulary_size, int order) {
   check_fits(text.size());
+#ifdef __GLIBC__
+  // Reading the text has left free memory in the C library's heap, which the tables cannot use.
+  if (std::ssize(text) >= kLargeText) malloc_trim(0);
+#endif
   NGramModel model;
   model.levels.resize(order);
   NGramLevel& single = model.levels[0];
@@ -205,13 +236,18 @@ std::vector<int> estimate(NGramModel& model, bool smooth) {
   for (int k = 0; k < model.order(); ++k) {
     empty_host_cache();  // what the level before has freed is too small for this one's tables
     NGramLevel& level = model.levels[k];
+    level.sample_words();
     const bool longest = k + 1 == model.order();
     Table<int32_t> longer_suffixes, adjusted;
     if (!longest) longer_suffixes = link_suffixes(model, k, suffixes);
     if (smooth && !longest) {
       // An n-gram counts once for each word that it follows, unless none can come before it.
       adjusted.resize(level.size());
-      in_order(std::ssize(longer_suffixes), kPassCost, [&](int64_t i) { ++adjusted[longer_suffixes[i]]; });
+      const int64_t links = std::ssize(longer_suffixes);
+      in_order(links, kPassCost, [&](int64_t i) {
+        prefetch(&adjusted[longer_suffixes[lesser(i + kLookAhead, links - 1)]]);
+        ++adjusted[longer_suffixes[i]];
+      });
       std::copy(level.counts.begin() + opening, level.counts.begin() + opening_end, adjusted.begin() + opening);
       opening = level.first[opening], opening_end = level.first[opening_end];
     } else if (k == 0) {
@@ -230,7 +266,10 @@ std::vector<int> estimate(NGramModel& model, bool smooth) {
       distribute(counts.data(), 0, level.size(), discounts, uniform, level.probability.data());
     } else {
       NGramLevel& shorter = model.levels[k - 1];
-      const auto lower = [&](int32_t i) { return shorter.probability[suffixes[i]]; };
+      const auto lower = [&](int32_t i) {
+        prefetch(&shorter.probability[suffixes[lesser(i + kLookAhead, level.size() - 1)]]);
+        return shorter.probability[suffixes[i]];
+      };
       shorter.backoff.resize(shorter.size());
       for_ranges(std::span(shorter.first).first(shorter.size()), level.size(), kSearchCost, [&](int64_t i) {
         shorter.backoff[i] = distribute(counts.data(), shorter.first[i], shorter.first[i + 1], discounts, lower,

@@ -84,6 +84,10 @@ class Tokenizer:
             raise TypeError
         return _VERBATIM + _VERBATIM.join(self._encoded(sentence))
 
+    def _packer(self) -> Callable[[str], bytes]:
+        """The quickest function that packs a string, without the sentence's end."""
+        return (lambda text: text.lower().encode()) if self.lowercase else str.encode
+
     def _pack_many(self, sentences: Sequence[Any]) -> bytes:
         try:
             packed = list(self._encoded(sentences))
@@ -107,6 +111,9 @@ class FunctionTokenizer(Tokenizer):
 
     def _alphabet(self) -> _C._Alphabet:
         return _alphabet(_WHITE_SPACE)
+
+    def _packer(self) -> Callable[[str], bytes]:
+        return lambda text: self._pack(self(text))
 
     def _pack_many(self, sentences: Sequence[Any]) -> bytes:
         return super()._pack_many([self(text) if isinstance(text, str) else text for text in sentences])

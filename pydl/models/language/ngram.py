@@ -3,8 +3,8 @@
 import re
 import time
 import warnings
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from pydl import _C
 from pydl._files import StrPath, atomic_write, format_suffix
 from pydl.distributed._job import join
 from pydl.metrics.perplexity import perplexity
+from pydl.models.callbacks import Callback, as_callbacks
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.trained import TrainedLM
-from pydl.models.neural import Callback, as_callbacks
 from pydl.models.progress import Progress, describe
 from pydl.models.seeding import chosen_seed
 from pydl.models.team import write_once
@@ -25,6 +25,9 @@ _START = 2
 _NO_CONTEXT = -1
 _UNWRITABLE_WORD = re.compile(r"^$|[ \t\r\n]")
 _CHARACTERS_AT_ONCE = 1 << 20
+
+# The tables and the option `tokenizer` that it is for, and the two steps from a sentence to its score.
+_Shortcut: TypeAlias = tuple[_C._NGrams, Any, Callable[[str], bytes], Callable[[bytes], float | None]]
 
 
 def is_arpa(path: StrPath) -> bool:
@@ -46,6 +49,7 @@ class NGramLM(TrainedLM):
     _markers = ("</s>", "<s>")
     _fixed = ("unit", "order")
     _ngrams: _C._NGrams
+    _shortcut: _Shortcut | None = None
 
     def __init__(
         self,
@@ -127,6 +131,7 @@ class NGramLM(TrainedLM):
         self._check_options()
         join()
         callbacks, start = as_callbacks(callbacks), time.perf_counter()
+        self._shortcut = None  # it would keep the old tables in memory
         with self._all_or_nothing():
             train, held = self._learn_words(data, valid, column, encoding, chosen_seed(self.seed), further)
             self._ngrams, fallbacks = _C._NGrams.train(
@@ -147,11 +152,22 @@ class NGramLM(TrainedLM):
                 callback(self, record)
         return self
 
-    def _score_one(self, sentence: str) -> float:
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_shortcut"}
+
+    def _new_shortcut(self) -> _Shortcut:
         splitter = self._splitter()
-        score = self._ngrams.score_sentence(
-            splitter._pack_many([sentence]), splitter._alphabet(), self._vocabulary._table
-        )
+        scorer = self._ngrams.sentence_scorer(splitter._alphabet(), self._vocabulary._table)
+        shortcut = self._ngrams, self.tokenizer, splitter._packer(), scorer
+        # A dict of options could change unseen.
+        self._shortcut = None if isinstance(self.tokenizer, Mapping) else shortcut
+        return shortcut
+
+    def _score_one(self, sentence: str) -> float:
+        shortcut = self._shortcut
+        if shortcut is None or shortcut[0] is not self._ngrams or shortcut[1] is not self.tokenizer:
+            shortcut = self._new_shortcut()
+        score = shortcut[3](shortcut[2](sentence))
         # The general path names the reserved word.
         return super()._score_one(sentence) if score is None else score
 

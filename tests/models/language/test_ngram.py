@@ -83,6 +83,35 @@ def test_word_by_word_scores_equal_those_of_a_long_text_on_any_number_of_threads
         assert total == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.parametrize(("order", "smoothing"), [(1, None), (2, "kneser-ney"), (5, "kneser-ney"), (9, None)])
+def test_scores_stay_the_same_once_a_model_has_scored_enough_for_its_hash_tables(order, smoothing):
+    text = zipf(6000)
+    model = NGramLM(order, smoothing=smoothing).fit(text[:5900])
+    test = ["", " ".join(text[:20]), *text[5800:], "never seen"]
+    first = [pickle.loads(pickle.dumps(model)).score(test[start : start + 51]) for start in range(0, len(test), 51)]
+    model.score(text * order)
+    np.testing.assert_array_equal(model.score(test), np.concatenate(first))
+    assert [model.score(sentence) for sentence in test] == pytest.approx(np.concatenate(first), rel=1e-12)
+
+
+def test_a_lone_sentence_follows_every_change_of_its_model():
+    model, options = NGramLM(2).fit(["a b", "b c"]), {"lowercase": False}
+    scores = []
+    for change in (
+        lambda: None,
+        lambda: setattr(model, "tokenizer", Tokenizer(lowercase=True)),
+        lambda: model.partial_fit(["a d"]),
+        lambda: model.set_params(tokenizer=options),
+        lambda: options.update(lowercase=True),
+        lambda: model.set_params(tokenizer=None, unit="char").fit(["A d"]),
+    ):
+        change()
+        scores.append(model.score("A d"))
+        assert scores[-1] == pytest.approx(model.score(["A d"])[0])
+        assert scores[-1] == pickle.loads(pickle.dumps(model)).score("A d")
+    assert (np.diff(scores) != 0).all()
+
+
 @pytest.mark.parametrize("order", [3, 9])
 def test_a_tiny_text_falls_back_with_one_warning_and_every_context_sums_to_one(order):
     with pytest.warns(UserWarning, match=r"0\.5, 1 and 1\.5") as caught:
