@@ -1,8 +1,8 @@
 """Compare the CPU time of one epoch on all of a task's data with that on every tenth example, for each model.
 
 The networks are small, so that the work around them shows, and the batch size and any softmax are the same in both
-runs. DATA holds mnist/, mr/train.txt, conll2003/eng.train, ptb/ptb.train.txt, wiki/wiki.txt, multi30k/train.{de,en}
-and flickr8k/.
+runs. The two take turns, and the best time of each counts. DATA holds mnist/, mr/train.txt, conll2003/eng.train,
+ptb/ptb.train.txt, wiki/wiki.txt, multi30k/train.{de,en} and flickr8k/.
 """
 
 import argparse
@@ -87,14 +87,16 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES), metavar="NAME", help=" ".join(CASES))
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth example as all of the data")
+    parser.add_argument("--rounds", type=int, default=2, help="default: %(default)s")
     options = parser.parse_args(arguments)
     pydl.set_num_threads(1)  # Idle workers spin, which counts as CPU time.
     print("| model | examples | a tenth, s | all, s | ratio |\n|---|--:|--:|--:|--:|")
     for name in options.models:
         case = CASES[name]
         columns = [column[:: options.every] for column in case.read(options.data)]
-        # The first run also pays for imports.
-        tenth, whole = min(_seconds(case, columns, 10) for _ in range(2)), _seconds(case, columns, 1)
+        # The first round also pays for imports, and for memory that later ones find in the allocator's cache.
+        rounds = [[_seconds(case, columns, step) for step in (10, 1)] for _ in range(options.rounds)]
+        tenth, whole = map(min, zip(*rounds, strict=True))
         print(f"| {name} | {len(columns[0]):,} | {tenth:.3f} | {whole:.3f} | {whole / tenth:.1f} |", flush=True)
 
 

@@ -10,5 +10,5 @@ def test_a_run_scores_and_times(tmp_path, capsys):
     write_lines(tmp_path / "sst2" / "test.txt", *reviews(12, seed=1))
     main([str(tmp_path), "--sets", "sst2", "--models", "named", "--rounds", "1", "--json", str(tmp_path / "r.json")])
     run = json.loads((tmp_path / "r.json").read_text())["sst2"]["named"]
-    assert run.keys() == {"accuracy", "python", "command", "batch", "single"} and run["accuracy"] == 1
-    assert "100.0%" in capsys.readouterr().out
+    assert run.keys() == {"accuracy", "deviation", "python", "command", "batch", "single"}
+    assert run["accuracy"] == 1 and "100.0 ± 0.0" in capsys.readouterr().out
