@@ -7,18 +7,22 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-
-import typer
+from typing import TYPE_CHECKING
 
 from pydl import _launch
+
+if TYPE_CHECKING:
+    import typer
 
 _TASKS = ("image", "embed", "classify", "tag", "ngram", "lm", "align", "translate", "caption")
 _COMMANDS = ("info", "demo")
 _COUNTING_TASKS = ("ngram", "align")
 
 
-def _app(first: str | None) -> typer.Typer:
+def _app(first: str | None) -> "typer.Typer":
     """The task that the first argument names, or else all of them."""
+    import typer
+
     app = typer.Typer(
         help="Train and use deep-learning models.",
         add_completion=False,
@@ -41,6 +45,8 @@ def _report(kind: str, message: object) -> None:
 
 def _run(arguments: list[str], first: Callable[[], None] = lambda: None) -> tuple[int, object, Exception | None]:
     """The exit status, and for a user's mistake its message and its exception."""
+    import typer  # only now, when `main` has held back the garbage collector
+
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message) if _launch.is_first() else None
         try:

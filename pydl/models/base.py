@@ -9,10 +9,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 import pydl
-from pydl import serialization
+from pydl import _budget, serialization
 from pydl._files import StrPath
 from pydl.models.team import write_once
-from pydl.nn import _budget
 
 Record: TypeAlias = dict[str, float]
 

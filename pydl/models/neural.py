@@ -4,22 +4,20 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from numbers import Real
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 import pydl
 from pydl import nn, serialization
 from pydl._files import StrPath, check_writable
-from pydl.models.base import Model, Record
+from pydl.models.base import Model
+from pydl.models.callbacks import Callback, as_callbacks, should_stop
 from pydl.models.checks import check_integer, check_number
 from pydl.models.progress import describe
 from pydl.models.seeding import Stream, chosen_seed, seeded
 from pydl.models.team import Team, current_team, together
 from pydl.models.training import Task, Trainer, copy_weights
-
-Callback: TypeAlias = Callable[[Any, Record], object]
 
 
 class RunOptions(TypedDict, total=False):
@@ -29,20 +27,6 @@ class RunOptions(TypedDict, total=False):
     checkpoint: StrPath | None
     patience: int | None
     verbose: bool | None
-
-
-def as_callbacks(given: Callback | Sequence[Callback] | None) -> list[Callback]:
-    """The argument `callbacks` as a list."""
-    callbacks = [given] if callable(given) else list(given or [])
-    if not all(map(callable, callbacks)):
-        raise TypeError(f"callbacks must be functions of (model, record), got {callbacks!r}")
-    return callbacks
-
-
-def should_stop(callbacks: list[Callback], model: Model, record: Record) -> bool:
-    """Call every callback, and tell whether one of them returned True."""
-    answers = [callback(model, record) for callback in callbacks]
-    return any(answer is True or answer is np.True_ for answer in answers)
 
 
 def _digest(parts: Iterable[Any]) -> str:
@@ -122,23 +106,6 @@ class NeuralModel(Model):
                 self._network.load_state_dict(weights)
                 self._network.eval()
             raise
-
-    @staticmethod
-    def _hold_out(fraction: Real, groups: np.ndarray, seed: int) -> np.ndarray:
-        """A mask of rows for validation: about `fraction` of each group, but never all of one."""
-        if isinstance(fraction, bool) or not 0 < float(fraction) < 1:
-            raise ValueError(f"valid must be data or a fraction between 0 and 1, got {fraction!r}")
-        with seeded(seed, Stream.SPLIT) as rng:
-            order = np.lexsort((rng.random(len(groups)), groups))
-        # Evenly spaced picks from rows sorted by group give every group its share.
-        picked = np.diff(np.round(np.arange(len(order) + 1) * float(fraction))) > 0
-        whole = ~np.isin(groups[order], groups[order][~picked])
-        picked[whole & np.append(True, np.diff(groups[order]) != 0)] = False
-        if not picked.any():
-            raise ValueError(f"valid={fraction} leaves none of the {len(groups)} examples for validation")
-        held = np.zeros(len(groups), bool)
-        held[order[picked]] = True
-        return held
 
     def _train(
         self,

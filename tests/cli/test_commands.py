@@ -96,6 +96,14 @@ def test_help(run, line):
     assert out.startswith("Usage: pydl")
 
 
+@pytest.mark.parametrize(("task", "files"), [("ngram", 1), ("align", 2)])
+def test_counting_loads_no_layers(tmp_path, task, files):
+    (text := tmp_path / "text.txt").write_text("a b\nb c\n")
+    command = ["-X", "importtime", "-m", "pydl", task, "train", *[text] * files, "-o", tmp_path / "model"]
+    loaded = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stderr.split()
+    assert "pydl.models.base" in loaded and not {"pydl.nn", "pydl.optim", "numpy.random", "rich"} & set(loaded)
+
+
 def test_info_loads_no_model_code():
     result = subprocess.run([sys.executable, "-X", "importtime", "-m", "pydl", "info"], capture_output=True, text=True)
     assert f"version: {pydl.__version__}\n" in result.stdout

@@ -14,6 +14,7 @@ import torch
 import pydl
 from pydl import nn
 from pydl.models import DivergenceError, ImageClassifier, NotFittedError
+from pydl.models.seeding import hold_out
 from tests.images import stripes
 from tests.oracle import assert_close, to_torch
 
@@ -105,7 +106,7 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run():
 @pytest.mark.parametrize("fraction", [0.2, 0.5, 0.99])
 def test_a_validation_fraction_takes_its_share_of_each_class_but_never_all(fraction):
     groups = np.random.default_rng(0).permutation(np.repeat([0, 1, 2, 3], [100, 1, 30, 1]))
-    held = np.bincount(groups[ImageClassifier._hold_out(fraction, groups, seed=0)], minlength=4)
+    held = np.bincount(groups[hold_out(fraction, groups, seed=0)], minlength=4)
     assert np.abs(held - fraction * np.bincount(groups)).max() <= 1
     assert (held < np.bincount(groups)).all()
 

@@ -21,8 +21,8 @@ from pydl.models.alignment.text import (
     with_positions,
 )
 from pydl.models.base import Model, Record
+from pydl.models.callbacks import Callback, as_callbacks, should_stop
 from pydl.models.checks import check_choice, check_integer
-from pydl.models.neural import Callback, as_callbacks, should_stop
 from pydl.models.progress import Progress, describe
 from pydl.text import Block, Vocabulary, as_tokenizer, read_parallel
 from pydl.text.pharaoh import Alignment, Link, read_alignments

@@ -22,7 +22,7 @@ from pydl.models.checks import check_choice, check_integer, check_number
 from pydl.models.image import architectures, augment, transfer
 from pydl.models.image.inputs import Images, Normalizer, PixelFormat, as_size, to_device
 from pydl.models.neural import NeuralModel, RunOptions
-from pydl.models.seeding import Stream, seeded
+from pydl.models.seeding import Stream, hold_out, seeded
 from pydl.models.translation.base import split
 from pydl.models.translation.decoder import CELLS, Decoding, Memory
 from pydl.models.translation.words import END, Packed, Words
@@ -191,7 +191,7 @@ class Captioner(NeuralModel):
             self._settle_freezing(encoder, further)
             train = Captioned(pixels, data.captions)
             if isinstance(valid, Real):
-                mask = self._hold_out(valid, np.zeros(len(pixels), np.int8), seed)
+                mask = hold_out(valid, np.zeros(len(pixels), np.int8), seed)
                 train, held = (Captioned(pixels[part], list(compress(data.captions, part))) for part in (~mask, mask))
             self._learn_words(encoder, list(chain.from_iterable(train.captions)), seed, further)
             self._train(self._task(train, held, epochs, further), seed, validated=held is not None, **run)

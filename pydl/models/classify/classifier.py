@@ -30,6 +30,7 @@ from pydl.models.classify.tasks import BagTask, Encoded, SequenceTask
 from pydl.models.fused import FusedTrainer
 from pydl.models.neural import NeuralModel, RunOptions
 from pydl.models.pretrained import check_embeddings, load_embeddings
+from pydl.models.seeding import hold_out
 from pydl.text import Block, Vocabulary, as_tokenizer
 from pydl.text.corpus import as_rows, check_rows, is_frame, is_path
 from pydl.text.features import BUCKETS, check_ngrams
@@ -224,7 +225,7 @@ class TextClassifier(NeuralModel):
             # Bad rows are named now, by the numbers that the user knows.
             examples.targets(self._classes, strict=True)
             check_rows(examples.texts)
-            held = self._hold_out(valid, self._classes.find([(*labels, "")[0] for labels in examples.labels]), seed)
+            held = hold_out(valid, self._classes.find([(*labels, "")[0] for labels in examples.labels]), seed)
             return examples.take(~held), examples.take(held)
         if is_path(valid) or is_frame(valid):
             layout = layout._replace(encoding=layout.encoding if is_path(valid) else None)

@@ -9,10 +9,10 @@ import numpy as np
 from pydl._C import _add_pairs, _positive_logs
 from pydl.distributed._job import join
 from pydl.models.base import Model
+from pydl.models.callbacks import Callback, as_callbacks
 from pydl.models.checks import check_integer, check_number
 from pydl.models.embeddings.svd import Sparse, scaled_left_vectors
 from pydl.models.embeddings.table import Embeddings
-from pydl.models.neural import Callback, as_callbacks
 from pydl.models.progress import Progress
 from pydl.text import Corpus, Vocabulary, as_tokenizer
 from pydl.text.corpus import corpus_for_model

@@ -28,7 +28,7 @@ from pydl.models.image.inputs import (
 )
 from pydl.models.image.task import Examples, ImageTask, Scorer, compare
 from pydl.models.neural import NeuralModel, RunOptions
-from pydl.models.seeding import Stream, seeded
+from pydl.models.seeding import Stream, hold_out, seeded
 from pydl.vision.folders import find_splits
 
 # A trained network would forget what it knows under the full rate, and needs less time.
@@ -226,7 +226,7 @@ class ImageClassifier(NeuralModel):
         if valid is None:
             return examples, None
         if isinstance(valid, Real):
-            held = self._hold_out(valid, examples.targets, seed)
+            held = hold_out(valid, examples.targets, seed)
             return examples.take(~held), examples.take(held)
         if not is_path(valid) and not (isinstance(valid, tuple | list) and len(valid) == 2):
             raise TypeError(f"valid must be a fraction, a path or (images, labels), got {type(valid).__name__}")

@@ -27,7 +27,7 @@ def name_of(data: Any) -> str:
     return files.name_of(data) if is_path(data) else "the text"
 
 
-def _sample(probabilities: np.ndarray, temperature: float, top_k: int | None, rng: np.random.Generator) -> int:
+def _sample(probabilities: np.ndarray, temperature: float, top_k: int | None, rng: "np.random.Generator") -> int:
     """A draw from all words but the unknown one, which is no word to write."""
     words = np.flatnonzero(probabilities)
     words = words[words != UNKNOWN]
@@ -49,7 +49,7 @@ class LanguageModel(ABC):
     seed: int | None
 
     @cached_property
-    def _rng(self) -> np.random.Generator:
+    def _rng(self) -> "np.random.Generator":
         return np.random.default_rng(self.seed)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from pydl.models.base import Model, plain
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.base import END, UNKNOWN, LanguageModel, name_of
-from pydl.models.neural import NeuralModel
+from pydl.models.seeding import hold_out
 from pydl.text import Block, Tokenizer, Vocabulary, WordCounter, as_tokenizer
 from pydl.text.corpus import is_frame, is_path
 from pydl.text.tokenizer import FunctionTokenizer
@@ -68,7 +68,7 @@ class TrainedLM(LanguageModel, Model):
         if valid is None:
             return text, None
         if isinstance(valid, Real):
-            held = NeuralModel._hold_out(valid, np.zeros(len(text.offsets) - 1, np.int8), seed)
+            held = hold_out(valid, np.zeros(len(text.offsets) - 1, np.int8), seed)
             return text.take(np.flatnonzero(~held)), text.take(np.flatnonzero(held))
         of_table = is_path(valid) or is_frame(valid)
         validation = self._read(valid, column if of_table else None, encoding if is_path(valid) else None)

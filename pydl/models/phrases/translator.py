@@ -14,9 +14,9 @@ from pydl.distributed._job import join
 from pydl.models.alignment.aligner import WordAligner, check_trainable
 from pydl.models.alignment.text import Text, pack_links, pair_lengths, with_positions
 from pydl.models.base import Model, Record
+from pydl.models.callbacks import Callback, as_callbacks, should_stop
 from pydl.models.checks import check_choice, check_integer
 from pydl.models.language.ngram import NGramLM
-from pydl.models.neural import Callback, as_callbacks, should_stop
 from pydl.models.phrases.search import DEFAULT_WEIGHTS, Search, Settings, train_language_model, weight_list
 from pydl.models.phrases.table import PhrasePair, Table
 from pydl.models.progress import Progress, describe

@@ -15,6 +15,7 @@ from pydl.models.base import plain
 from pydl.models.checks import check_choice, check_integer, check_number
 from pydl.models.neural import NeuralModel, RunOptions
 from pydl.models.pretrained import check_embeddings, load_embeddings
+from pydl.models.seeding import hold_out
 from pydl.models.tagging.data import Examples, Layout, as_sentences, read_examples, retokenized
 from pydl.models.tagging.design import ENCODERS, LOSSES, USUAL_SIZES, Design, usual_run
 from pydl.models.tagging.lexicon import Encoded, Lexicon, pretrained
@@ -250,7 +251,7 @@ class Tagger(NeuralModel):
         if valid is None:
             return examples, None
         if isinstance(valid, Real):
-            held = self._hold_out(valid, np.zeros(len(examples.tags), np.int64), seed)
+            held = hold_out(valid, np.zeros(len(examples.tags), np.int64), seed)
             return examples.take(~held), examples.take(held)
         if is_path(valid) or is_frame(valid):
             return examples, self._examples(valid, None, layout if is_path(valid) else layout._replace(encoding=None))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pydl import metrics
-from pydl.models.neural import NeuralModel
+from pydl.models.seeding import hold_out
 from pydl.text import Parallel, Tokenizer, read_parallel, read_sentences
 from pydl.text.corpus import is_frame, is_path
 from pydl.text.parallel import Sentence, check_counts
@@ -60,7 +60,7 @@ def read_training(
     if valid is None:
         return pairs, None
     if isinstance(valid, Real):
-        held = NeuralModel._hold_out(valid, np.zeros(len(pairs.source), np.int8), seed)
+        held = hold_out(valid, np.zeros(len(pairs.source), np.int8), seed)
         train, rest = (Parallel(*([side[i] for i in np.flatnonzero(mask)] for side in pairs)) for mask in (~held, held))
         return train, rest
     sides = (valid,) if is_path(valid) or is_frame(valid) else valid

@@ -6,12 +6,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydl import _C
+from pydl import _C, _budget
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._keywords import or_default
 from pydl._tensor.sparse import zeroed
 from pydl._tensor.storage import UnsupportedDType
-from pydl.nn import _budget
 from pydl.nn.modules import _members, _state
 from pydl.nn.modules._hooks import Hook, call_with_hooks
 from pydl.nn.parameter import Buffer, Parameter
