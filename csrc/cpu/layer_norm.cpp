@@ -9,12 +9,8 @@ namespace {
 
 constexpr int64_t kPiece = 8192 / sizeof(real);  // stays in the first-level cache from one pass to the next
 
-// The last pass over a row fetches what is this far ahead. Otherwise memory would idle during the sums, and reading
-// would not overlap writing.
-PYDL_INLINE int64_t ahead_of(int64_t columns) {
-  return columns > 32 * kPiece ? 2 * kPiece : greater(columns, 2 * kPiece);
-}
-PYDL_INLINE void fetch(const real* at) { __builtin_prefetch(at, 0, 2); }
+// Memory would idle during the passes that find their row in the cache, so those fetch what comes later.
+PYDL_INLINE void fetch(const real* at, int64_t ahead = 2 * kPiece) { __builtin_prefetch(at + ahead, 0, 2); }
 
 // Summing differences keeps a large mean exact.
 PYDL_INLINE real mean_of(const real* x, int64_t count) {
@@ -25,6 +21,7 @@ PYDL_INLINE real mean_of(const real* x, int64_t count) {
 
 PYDL_INLINE real squares_about(const real* x, int64_t count, real mean) {
   return fold_row<Sum>(count, [=](int64_t i, int64_t n) PYDL_LAMBDA {
+    fetch(x + i);
     const Vec centred = Vec::load(x + i, n) - Vec(mean);
     return centred * centred;
   })[0];
@@ -59,14 +56,14 @@ void measure_rows(const LayerNorm& norm, int64_t begin, int64_t end) {
 }
 
 void write_rows(const LayerNorm& norm, int64_t begin, int64_t end) {
-  const int64_t columns = norm.columns, ahead = ahead_of(columns);
+  const int64_t columns = norm.columns;
   const real *weight = reals(norm.weight), *bias = reals(norm.bias);
   for (int64_t row = begin; row < end; ++row) {
     const real* x = reals(norm.x) + row * columns;
     real* y = reals(norm.y) + row * columns;
     const Vec mean(reals(norm.mean)[row]), rstd(reals(norm.rstd)[row]);
     for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-      fetch(x + ahead + i), fetch(y + 2 * kPiece + i);
+      fetch(y + i);
       Vec value = (Vec::load(x + i, n) - mean) * rstd;
       if (weight) value *= Vec::load(weight + i, n);
       if (bias) value += Vec::load(bias + i, n);
@@ -76,7 +73,7 @@ void write_rows(const LayerNorm& norm, int64_t begin, int64_t end) {
 }
 
 void write_groups(const LayerNorm& norm, int64_t begin, int64_t end) {
-  const int64_t plane = norm.plane, channels = norm.columns / plane, ahead = ahead_of(norm.columns);
+  const int64_t plane = norm.plane, channels = norm.columns / plane;
   const real *x = reals(norm.x) + begin * norm.columns, *weight = reals(norm.weight), *bias = reals(norm.bias);
   real* y = reals(norm.y) + begin * norm.columns;
   for (int64_t row = begin; row < end; ++row) {
@@ -85,7 +82,7 @@ void write_groups(const LayerNorm& norm, int64_t begin, int64_t end) {
     for (int64_t c = row % norm.groups * channels, last = c + channels; c < last; ++c, x += plane, y += plane) {
       const Vec scale(weight ? rstd * weight[c] : rstd), shift(bias ? bias[c] : 0);
       for_vectors(plane, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-        fetch(x + ahead + i), fetch(y + 2 * kPiece + i);
+        fetch(y + i);
         fma(Vec::load(x + i, n) - mean, scale, shift).store(y + i, n);
       });
     }
@@ -94,7 +91,7 @@ void write_groups(const LayerNorm& norm, int64_t begin, int64_t end) {
 
 // The input's gradient, for at most kRowsAtOnce rows.
 void differentiate_rows(const LayerNormBackward& norm, int64_t begin, int64_t end) {
-  const int64_t columns = norm.columns, ahead = ahead_of(columns);
+  const int64_t columns = norm.columns;
   const real *x = reals(norm.x), *dy = reals(norm.dy), *weight = reals(norm.weight);
   const real share = 1 / static_cast<real>(columns);
   real* dx = reals(norm.dx);
@@ -116,7 +113,7 @@ void differentiate_rows(const LayerNormBackward& norm, int64_t begin, int64_t en
     const Vec level(levels[row - begin]), slope(slopes[row - begin]);
     for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
       const int64_t at = row * columns + i;
-      fetch(x + at + ahead), fetch(dy + at + ahead), fetch(dx + at + 2 * kPiece);
+      fetch(dx + at);
       ((gradient(row, i, n) - level - (Vec::load(x + at, n) - mean) * rstd * slope) * rstd).store(dx + at, n);
     });
   }
@@ -145,7 +142,7 @@ void differentiate_group(const LayerNormBackward& norm, int64_t row, real* sums)
   for (int64_t c = 0, at = 0; c < channels; ++c, at += plane) {
     const Vec factor(weight ? weight[c] : 1);
     for_vectors(plane, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-      fetch(dx + at + i + 2 * kPiece);
+      fetch(dx + at + i);
       const Vec through_moments = fma(Vec::load(x + at + i, n) - mean, slope, level);
       ((Vec::load(dy + at + i, n) * factor - through_moments) * Vec(rstd)).store(dx + at + i, n);
     });
@@ -200,6 +197,7 @@ void Backend::run(const Context& context, const LayerNormBackward& norm) {
       input_gradient(first, last);
       fold_columns<Sum, 2>(totals, first, last, columns, [&](int64_t row, int64_t column, int64_t n) PYDL_LAMBDA {
         const int64_t at = row * columns + column;
+        fetch(x + at, kRowsAtOnce * columns), fetch(dy + at, kRowsAtOnce * columns);
         const Vec g = Vec::load(dy + at, n);
         return Terms<2>{g, g * ((Vec::load(x + at, n) - Vec(mean[row])) * Vec(rstd[row]))};
       });

@@ -9,7 +9,8 @@
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
-constexpr int64_t kWide = 4;  // narrower windows are quicker without vectors
+constexpr int64_t kWide = 4;        // narrower windows are quicker without vectors
+constexpr int64_t kMostLines = 32;  // at a time, so that the windows at their ends are still in the cache
 // The rows of a window are streams that stop too often for the processor to follow, so they are fetched this far ahead.
 constexpr int64_t kAhead = 8192 / sizeof(real);
 
@@ -18,6 +19,12 @@ struct Span {
   int64_t begin, count;
   real divisor;
 };
+
+// How many windows end within the input.
+int64_t whole_windows(const Window& window) {
+  const int64_t room = window.input + window.padding - window.span();
+  return room < 0 ? 0 : room / window.stride + 1;
+}
 
 // The windows of all three axes. The columns in [first, last) are those that share vectors, and have no entry.
 class Spans {
@@ -50,12 +57,6 @@ class Spans {
   real shared_divisor;
 
  private:
-  // How many windows end within the input.
-  static int64_t whole_windows(const Window& window) {
-    const int64_t room = window.input + window.padding - window.span();
-    return room < 0 ? 0 : room / window.stride + 1;
-  }
-
   Scratch scratch_;
 };
 
@@ -64,10 +65,10 @@ struct Box {
   int64_t layers, height, width;
   int64_t deep, down, right;
 
-  template <class Visit>
+  template <bool kSkipFirst = false, class Visit>
   PYDL_INLINE void for_rows(const Visit& visit) const {
     for (int64_t layer = 0; layer < layers; ++layer)
-      for (int64_t row = 0; row < height; ++row) visit(layer * deep + row * down);
+      for (int64_t row = kSkipFirst && layer == 0; row < height; ++row) visit(layer * deep + row * down);
   }
   PYDL_INLINE int64_t last_tap() const { return (layers - 1) * deep + (height - 1) * down + (width - 1) * right; }
 };
@@ -107,7 +108,7 @@ PYDL_INLINE int64_t winner(const real* x, const Box& box) {
   real best = x[0];
   int64_t where = 0, nan = -1;
   box.for_rows([&](int64_t tap) PYDL_LAMBDA {
-#pragma GCC unroll 1
+#pragma GCC unroll 2
     for (int64_t column = 0; column < box.width; ++column, tap += box.right) {
       const real value = x[tap];
       where += (tap - where) & -int64_t{value > best};  // a branch could not be predicted
@@ -157,17 +158,28 @@ struct Largest {
 
   template <int kStride>
   PYDL_INLINE void neighbours(const Place& place, const Box& box, int64_t n) const {
-    Vec best = load_every<kStride>(place.x), sum = best;
-    Words taps = Words::filled(0);
-    box.for_rows([&](int64_t row) PYDL_LAMBDA {
-      for (int64_t column = __builtin_constant_p(row) && row == 0; column < box.width; ++column) {
-        const int64_t tap = row + column * box.right;
-        const Vec value = load_every<kStride>(place.x + tap);
-        taps = select(value > best, Words::filled(tap), taps);
-        best = max(value, best);
-        sum += value;
+    struct Search {
+      Vec best, sum;
+      Words taps;
+
+      PYDL_INLINE void meet(const Search& later) {
+        taps = select(later.best > best, later.taps, taps);
+        best = max(later.best, best), sum += later.sum;
       }
-    });
+    };
+    // Rows are searched apart, so that they need not wait for each other.
+    const auto in_row = [&](int64_t row) PYDL_LAMBDA {
+      const auto at = [&](int64_t tap) PYDL_LAMBDA {
+        const Vec value = load_every<kStride>(place.x + tap);
+        return Search{value, value, Words::filled(tap)};
+      };
+      Search search = at(row);
+      for (int64_t column = 1; column < box.width; ++column) search.meet(at(row + column * box.right));
+      return search;
+    };
+    Search search = in_row(0);
+    box.for_rows<true>([&](int64_t row) PYDL_LAMBDA { search.meet(in_row(row)); });
+    const auto [best, sum, taps] = search;
     in_order<kStride>(best).store(y + place.at, n);
     const Words corners{Words::counting_from(0).raw * kStride + static_cast<uint32_t>(place.corner)};
     if constexpr (kWhere) (in_order<kStride>(taps) + corners).store(where + place.at, n);
@@ -214,41 +226,69 @@ struct Mean {
   }
 };
 
-// Pools the windows [span, end) of a row, whose column 0 is at `line`.
+// Rows of the result whose windows have one height, and lie equally far apart.
+struct Lines {
+  Place first;  // at column 0
+  Box box;      // without a width
+  int64_t count, x_step, corner_step, at_step;
+
+  PYDL_INLINE Place place(int64_t line, int64_t column, int64_t output, real divisor) const {
+    return {first.x + line * x_step + column, first.corner + line * corner_step + column,
+            first.at + line * at_step + output, first.divisor * divisor};
+  }
+};
+
+// Pools the `count` windows of `spans`, the first of which is column `output` of the result.
 template <class Reducer>
-__attribute__((noinline)) void pool_alone(const Reducer reducer, const Place& line, const Box& rows, const Span* span,
-                                          const Span* end) {
-  for (int64_t at = line.at; span != end; ++span, ++at)
-    reducer.one({line.x + span->begin, line.corner + span->begin, at, line.divisor * span->divisor},
-                {rows.layers, rows.height, span->count, rows.deep, rows.down, rows.right});
+__attribute__((noinline)) void pool_alone(const Reducer reducer, const Lines& lines, int64_t output, const Span* spans,
+                                          int64_t count) {
+  const Box& box = lines.box;
+  // What padding leaves of a window of three at either end of the rows is common enough to unroll.
+  if (count == 1 && spans->count == 2 && box.layers == 1 && (box.height == 1 || box.height == 3)) {
+    const auto sized = [&, own = lines, span = *spans](int64_t height) PYDL_LAMBDA {
+      for (int64_t line = 0; line < own.count; ++line)
+        reducer.one(own.place(line, span.begin, output, span.divisor), {1, height, 2, 0, own.box.down, own.box.right});
+    };
+    return box.height == 1 ? sized(1) : sized(3);
+  }
+  for (int64_t line = 0; line < lines.count; ++line)
+    for (int64_t i = 0; i < count; ++i)
+      reducer.one(lines.place(line, spans[i].begin, output + i, spans[i].divisor),
+                  {box.layers, box.height, spans[i].count, box.deep, box.down, box.right});
 }
 
-// Pools `count` neighbours. It reads whole vectors, and so up to kLanes * kStride elements past their last tap.
+// The same for `count` neighbours, the first of which has the taps of `span`. It reads whole vectors: from the first
+// window's last tap on, kStride times the larger of `count` and kLanes elements.
 template <int kStride, class Reducer>
-PYDL_INLINE void pool_neighbours(const Reducer reducer, const Place place, const Box box, int64_t count) {
-  const auto sized = [&](int64_t layers, int64_t height, int64_t width) PYDL_LAMBDA {
-    const Box own{layers, height, width, box.deep, box.down, box.right};
-    const int64_t n = lesser(count, kLanes);
-    // The last vector overlaps the one before it, which is cheaper than masking.
+__attribute__((noinline)) void pool_neighbours(const Reducer reducer, const Lines& lines, int64_t output,
+                                               const Span& span, int64_t count) {
+  const Box& box = lines.box;
+  const auto sized = [&](int64_t layers, int64_t height, int64_t width, int64_t right) PYDL_LAMBDA {
+    const Box own{layers, height, width, box.deep, box.down, right};
+    const int64_t n = lesser(count, kLanes), x_step = lines.x_step, corner_step = lines.corner_step,
+                  at_step = lines.at_step;
+    Place row = lines.place(0, span.begin, output, span.divisor);
+    for (int64_t left = lines.count; left > 0; --left, row.x += x_step, row.corner += corner_step, row.at += at_step)
 #pragma GCC unroll 1
-    for (int64_t next = 0; next < count; next += kLanes) {
-      const int64_t i = lesser(next, count - n);
-      for (int ahead = 0; height > 1 && ahead < kStride * kStride * kLanes; ahead += kLine)
-        __builtin_prefetch(place.x + kAhead + next * kStride * kStride + ahead, 0, 2);
-      reducer.template neighbours<kStride>(
-          {place.x + i * kStride, place.corner + i * kStride, place.at + i, place.divisor}, own, n);
-    }
+      for (int64_t next = 0; next < count; next += kLanes) {
+        for (int ahead = 0; height > 1 && ahead < kStride * kStride * kLanes; ahead += kLine)
+          __builtin_prefetch(row.x + kAhead + next * kStride * kStride + ahead, 0, 2);
+        // The last vector overlaps the one before it, which is cheaper than masking.
+        const int64_t i = lesser(next, count - n);
+        reducer.template neighbours<kStride>({row.x + i * kStride, row.corner + i * kStride, row.at + i, row.divisor},
+                                             own, n);
+      }
   };
   // The sizes of common windows become constants, so that their loops unroll.
   const auto is = [&](int64_t layers, int64_t height, int64_t width) PYDL_LAMBDA {
-    return kSingle && box.width == width && box.height == height && box.layers == layers;
+    return kSingle && span.count == width && box.height == height && box.layers == layers && box.right == 1;
   };
-  if (is(1, 2, 2)) return sized(1, 2, 2);
-  if (is(1, 3, 3)) return sized(1, 3, 3);
-  if (is(1, 1, 3)) return sized(1, 1, 3);
-  if (kStride == 2 && is(1, 1, 2)) return sized(1, 1, 2);
-  if (kStride == 2 && is(2, 2, 2)) return sized(2, 2, 2);
-  sized(box.layers, box.height, box.width);
+  if (is(1, 2, 2)) return sized(1, 2, 2, 1);
+  if (is(1, 3, 3)) return sized(1, 3, 3, 1);
+  if (is(1, 1, 3)) return sized(1, 1, 3, 1);
+  if (kStride == 2 && is(1, 1, 2)) return sized(1, 1, 2, 1);
+  if (kStride == 2 && is(2, 2, 2)) return sized(2, 2, 2, 1);
+  sized(box.layers, box.height, span.count, box.right);
 }
 
 bool shares_vectors(const PoolShape& shape) {
@@ -267,39 +307,47 @@ void pool_lines(const PoolShape& shape, const Spans& spans, const real* from, co
   const Window across = shape.columns;
   const int64_t pitch = across.input, area = shape.rows.input * pitch, volume = shape.layers.input * area;
   const int64_t rows = shape.rows.output, layers = shape.layers.output, shared = spans.last - spans.first;
-  const int64_t readable = shape.batch * volume - (greater(shared, kLanes) * across.stride);
-  int64_t row = begin % rows, layer = begin / rows % layers, plane = begin / rows / layers * volume;
-  Box box{0, 0, 0, shape.layers.dilation * area, shape.rows.dilation * pitch, across.dilation};
-  for (int64_t at = begin * across.output; begin < end; ++begin) {
-    const Span front = spans.layers[layer], top = spans.rows[row];
-    const int64_t line = front.begin * area + top.begin * pitch;
-    box.layers = front.count, box.height = top.count;
-    const auto place = [&](int64_t column, real divisor) PYDL_LAMBDA {
-      return Place{from + plane + line + column, line + column, at, front.divisor * top.divisor * divisor};
-    };
-    const auto alone = [&](const Span* first, int64_t count) PYDL_LAMBDA {
-      if (count) pool_alone(reducer, place(0, 1), Box(box), first, first + count);
-      at += count;
-    };
-    alone(spans.columns, spans.first);
-    if (shared) {
-      const int64_t left = across.position(spans.first, 0), after = at + shared;
-      box.width = across.kernel;
-      // The last few windows of the input go alone, since a vector would reach past its end.
-      const int64_t excess = plane + line + left + box.last_tap() - readable;
-      const int64_t count = excess <= 0 ? shared : shared - excess >= kLanes ? shared - excess : 0;
-      const Place first = place(left, spans.shared_divisor);
-      across.stride == 1 ? pool_neighbours<1>(reducer, first, box, count)
-                         : pool_neighbours<2>(reducer, first, box, count);
-      at += count;
-      for (Span span{left + count * across.stride, across.kernel, spans.shared_divisor}; at < after;
-           span.begin += across.stride)
-        alone(&span, 1);
+  const int64_t whole_rows = shape.adaptive ? 0 : whole_windows(shape.rows);
+  const Span leftmost{across.position(spans.first, 0), across.kernel, spans.shared_divisor};
+  const real* readable = from + shape.batch * volume;
+  const int64_t reach = leftmost.begin + across.span() - 1 + greater(shared, kLanes) * across.stride;
+  const bool by_planes = rows * layers == 1;  // then the lines are those of successive planes
+  Lines lines{{},
+              {0, 0, 1, shape.layers.dilation * area, shape.rows.dilation * pitch, across.dilation},
+              0,
+              by_planes ? volume : shape.rows.stride * pitch,
+              by_planes ? 0 : shape.rows.stride * pitch,
+              across.output};
+  int64_t row = begin % rows, layer = begin / rows % layers, plane = begin / rows / layers;
+  for (; begin < end; begin += lines.count) {
+    const Span &front = spans.layers[layer], &top = spans.rows[row];
+    const int64_t corner = front.begin * area + top.begin * pitch;
+    lines.first = {from + plane * volume + corner, corner, begin * across.output, front.divisor * top.divisor};
+    lines.box.layers = front.count, lines.box.height = top.count;
+    const int64_t alike = by_planes ? kMostLines : top.count == shape.rows.kernel ? whole_rows - row : 1;
+    lines.count = greater(1, lesser(lesser(alike, kMostLines), end - begin));
+    // The last few windows of the input go alone, since a vector would reach past its end.
+    const int64_t room = readable - lines.first.x - lines.box.last_tap() - reach;
+    if (shared && (lines.count - 1) * lines.x_step > room) lines.count = greater(room, 0) / lines.x_step + 1;
+    const int64_t count = room >= 0 ? shared : shared + room >= kLanes ? shared + room : 0;
+
+    if (count)
+      (across.stride == 1 ? pool_neighbours<1, Reducer> : pool_neighbours<2, Reducer>)(reducer, lines, spans.first,
+                                                                                       leftmost, count);
+    for (int64_t i = count; i < shared; ++i) {
+      const Span span{leftmost.begin + i * across.stride, leftmost.count, leftmost.divisor};
+      pool_alone(reducer, lines, spans.first + i, &span, 1);
     }
-    alone(spans.columns + spans.first, across.output - spans.last);
-    if (++row < rows) continue;
-    row = 0;
-    if (++layer == layers) layer = 0, plane += volume;
+    if (spans.first) pool_alone(reducer, lines, 0, spans.columns, spans.first);
+    if (spans.last < across.output)
+      pool_alone(reducer, lines, spans.last, spans.columns + spans.first, across.output - spans.last);
+
+    if (by_planes) {
+      plane += lines.count;
+    } else if ((row += lines.count) == rows) {
+      row = 0;
+      if (++layer == layers) layer = 0, ++plane;
+    }
   }
 }
 
@@ -349,20 +397,29 @@ void spread_means(const Context& context, const AvgPool& pool, const Spans& span
     for (; begin < end; ++begin) {
       const real* dy = static_cast<const real*>(pool.from) + plane * shape.layers.output * heights * outputs;
       real* dx = static_cast<real*>(pool.to) + plane * volume + layer->begin * area + row->begin * pitch;
-      const Box box{layer->end - layer->begin, row->end - row->begin, 0, area, pitch, 1};
-      for (const Stretch* column = columns; column != ends; ++column) {
-        real sum = 0;
-        for (int64_t l = layer->first; l < layer->last; ++l)
-          for (int64_t r = row->first; r < row->last; ++r)
+      const auto first_row = [&](int64_t deep, int64_t high) PYDL_LAMBDA {
+        const Span *front = spans.layers + layer->first, *top = spans.rows + row->first, *sides = spans.columns;
+        const real* corner = dy + (layer->first * heights + row->first) * outputs;
+        for (const Stretch* column = columns; column != ends; ++column) {
+          real sum = 0;
 #pragma GCC unroll 1
-            for (int64_t c = column->first; c < column->last; ++c)
-              sum += dy[(l * heights + r) * outputs + c] /
-                     (spans.layers[l].divisor * spans.rows[r].divisor * spans.columns[c].divisor);
-        const int64_t left = column->begin, width = column->end - left;
-        box.for_rows([=](int64_t offset) PYDL_LAMBDA {
-          for_vectors(width, [=](int64_t i, int64_t n) PYDL_LAMBDA { Vec(sum).store(dx + offset + left + i, n); });
+          for (int64_t c = column->first; c < column->last; ++c)
+            for (int64_t l = 0; l < deep; ++l)
+#pragma GCC unroll 1
+              for (int64_t r = 0; r < high; ++r)
+                sum += corner[(l * heights + r) * outputs + c] / (front[l].divisor * top[r].divisor * sides[c].divisor);
+          for_vectors(column->end - column->begin,
+                      [sum, to = dx + column->begin](int64_t i, int64_t n) PYDL_LAMBDA { Vec(sum).store(to + i, n); });
+        }
+      };
+      const int64_t deep = layer->last - layer->first, high = row->last - row->first;
+      deep == 1 && high == 1 ? first_row(1, 1) : first_row(deep, high);
+      const Box band{layer->end - layer->begin, row->end - row->begin, pitch, area, pitch, 1};
+      if (band.layers * band.height > 1)
+        for_vectors(pitch, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+          const Vec values = Vec::load(dx + i, n);
+          band.for_rows<true>([&](int64_t offset) PYDL_LAMBDA { values.store(dx + offset + i, n); });
         });
-      }
       if (++row != columns) continue;
       row = rows;
       if (++layer == rows) layer = layers, ++plane;

@@ -7,10 +7,17 @@ namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 constexpr int64_t kStripVectors = 32;
+constexpr int64_t kCached = (256 << 10) / sizeof(real);
 
 // Neighbouring softmaxes, whose values stay in the cache from one pass to the next.
 struct Strip {
   int64_t width, length, stride;
+  // What to prefetch: the next strip, during passes that would leave memory idle; or, where the cache has no room for
+  // two, the next rows of this one, during the pass that first meets an array.
+  int64_t next;
+  bool large;
+
+  PYDL_INLINE void fetch(const real* at) const { __builtin_prefetch(at + next, 0, 2); }
 
   // results = the folds of term(vector of the strip, offset, lanes) along the softmaxes
   template <class Fold, class Term>
@@ -64,10 +71,12 @@ void forward(const Strip strip, bool logarithm, const Arrays& arrays) {
   real* y = arrays.result;
   Vec peaks[kStripVectors], sums[kStripVectors];
   strip.fold<Peak>(peaks, [&](int64_t, int64_t at, int64_t n) PYDL_LAMBDA {
-    __builtin_prefetch(y + at, 1);
+    if (strip.large) strip.fetch(x + at);
     return Vec::load(x + at, n);
   });
   strip.fold<Sum>(sums, [&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
+    if (!strip.large) strip.fetch(x + at);
+    strip.fetch(y + at);
     const Vec term = exp_nonpositive(Vec::load(x + at, n) - peaks[v]);
     if (!logarithm) term.store(y + at, n);
     return term;
@@ -83,10 +92,17 @@ void backward(const Strip strip, bool logarithm, const Arrays& arrays) {
   real* dx = arrays.result;
   Vec sums[kStripVectors];
   strip.fold<Sum>(sums, [&](int64_t, int64_t at, int64_t n) PYDL_LAMBDA {
-    __builtin_prefetch(dx + at, 1);
+    if (strip.large)
+      strip.fetch(y + at), strip.fetch(dy + at);
+    else
+      strip.fetch(dx + at);
     return logarithm ? Vec::load(dy + at, n) : Vec::load(dy + at, n) * Vec::load(y + at, n);
   });
   strip.map(dx, [&](int64_t v, int64_t at, int64_t n) PYDL_LAMBDA {
+    if (strip.large)
+      strip.fetch(dx + at);
+    else
+      strip.fetch(y + at), strip.fetch(dy + at);
     const Vec value = Vec::load(y + at, n), gradient = Vec::load(dy + at, n);
     return logarithm ? gradient - exp(value) * sums[v] : value * (gradient - sums[v]);
   });
@@ -108,7 +124,7 @@ void run_interleaved(Direction direction, bool logarithm, const Arrays& arrays, 
       const int64_t count = lesser(step, end - begin);
       transpose_tile({arrays.first + begin * slice, first, slice, count, count, slice});
       if (arrays.second) transpose_tile({arrays.second + begin * slice, second, slice, count, count, slice});
-      direction({inner * count, columns, inner * count}, logarithm, {first, second, first});
+      direction({inner * count, columns, inner * count, 0, false}, logarithm, {first, second, first});
       transpose_tile({first, arrays.result + begin * slice, count, slice, slice, count});
     }
   });
@@ -125,7 +141,9 @@ void run(Direction direction, bool logarithm, const Arrays& arrays, int64_t rows
   parallel_ranges(rows * strips, 1, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t left = i % strips * width, at = i / strips * columns * inner + left;
-      direction({lesser(width, inner - left), columns, inner}, logarithm,
+      const bool large = width * columns > kCached;
+      const int64_t next = large ? kRowsAtOnce * inner : left + width < inner ? width : columns * inner - left;
+      direction({lesser(width, inner - left), columns, inner, next, large}, logarithm,
                 {arrays.first + at, arrays.second ? arrays.second + at : nullptr, arrays.result + at});
     }
   });

@@ -84,7 +84,13 @@ Pooling adaptive(const char* op, const Tensor& x, int axes, const PoolSize& size
   Dims wanted;
   for (int i = 0; i < axes; ++i) wanted.push_back(size[size.size() == 1 ? 0 : i].value_or(x.size(i - axes)));
   const Dims output = spatial_sizes(op, "output_size", wanted, axes, 0, 1);
-  return pooling_of(op, x, axes, true, [&](int i, int64_t side) { return Window{side, output[i], 1, 1, 0, 1}; });
+  // Where the sizes divide, the windows slide, and those have the quicker kernels.
+  bool uneven = false;
+  for (int i = -axes; i < 0; ++i) uneven |= output[3 + i] == 0 || x.size(i) % output[3 + i] != 0;
+  return pooling_of(op, x, axes, uneven, [&](int i, int64_t side) {
+    const int64_t step = uneven ? 1 : side / output[i];
+    return Window{side, output[i], step, step, 0, 1};
+  });
 }
 
 // Whether the CPU is quick on each plane of a row-major tensor, whatever the kind and direction of the pooling: the
@@ -92,17 +98,20 @@ Pooling adaptive(const char* op, const Tensor& x, int axes, const PoolSize& size
 bool favours_planes(const Pooling& p) {
   const PoolShape& shape = p.shape;
   const int64_t planes = shape.batch * shape.channels;
-  return p.axes == 3 || shape.columns.input >= 4 * shape.columns.output || planes < 4 ||
-         planes * shape.rows.output * shape.columns.output <= 100;
+  const int64_t outputs = shape.rows.output * shape.columns.output;
+  return p.axes == 3 || planes < 4 || planes * outputs <= 64 ||
+         (shape.columns.input >= 4 * shape.columns.output && shape.rows.input * shape.columns.input >= 24 * outputs);
 }
 
 // Whether to pool each channel of a row-major `x` as an image of its own, rather than transpose it. Neighbouring
 // windows then share a vector or a warp, so they must lie close together.
 bool by_planes(const Pooling& p, const Tensor& x, bool average) {
   const Window& columns = p.shape.columns;
+  // Windows that padding cuts short go one by one, which an average makes up for only in longer rows.
+  const int64_t fewest = 8 + (average ? 16 * columns.padding : 0);
   if (p.axes < 3 && !physical(x).is_contiguous()) return false;
   if (x.device().is_cpu())
-    return favours_planes(p) || (!p.shape.adaptive && columns.stride <= 2 && columns.output >= 8);
+    return favours_planes(p) || (!p.shape.adaptive && columns.stride <= 2 && columns.output >= fewest);
   return !is_channels_last(physical(x)) &&
          (columns.input <= 8 * columns.output || (average && has_one_window(p.shape)));
 }
