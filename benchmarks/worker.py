@@ -1,5 +1,6 @@
 """One library's process. It answers pickled (method, arguments) on standard input with a pickled (ok, value)."""
 
+import ctypes
 import importlib
 import multiprocessing
 import os
@@ -27,7 +28,13 @@ def _host_peak(name: str, workload: Workload, tuned: bool) -> int:
     def status(field: str) -> int:
         return 1024 * int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
-    job = workload.build(Bench(importlib.import_module(name), Setting(), tuned), *workload.sizes)
+    library = importlib.import_module(name)
+    job = workload.build(Bench(library, Setting(), tuned), *workload.sizes)
+    # What making the inputs has freed would otherwise hide part of the steps' memory, and its peak count as theirs.
+    if name == "pydl":
+        library._C._empty_host_cache()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
     before = status("RssAnon")
     for _ in range(_MEMORY_STEPS):
         job.run()
