@@ -43,7 +43,8 @@ struct Plan {
     const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
     const bool wide = g.n > 2 * kTileColumns;
     direct = g.b.column_stride == 1 && (small || g.m <= (wide ? 2 * kTileColumns : 2 * kTileRows));
-    streams = direct && !small && wide;
+    const bool worth_sweeping = g.n >= 8 * kTileColumns || g.k * g.n > 2 * cache_budget();
+    streams = direct && !small && wide && (g.m > kSweepRows || worth_sweeping);
     const bool crowds = g.m <= 2 * kTileRows && g.b.row_stride % 512 == 0;  // its rows share a few sets of the cache
     depth = streams && g.m <= kSweepRows ? kSweepDepth
                                          : ceil_div(g.k, ceil_div(g.k, streams && crowds ? kShallow : kDepthBlock));
