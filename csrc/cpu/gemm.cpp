@@ -71,7 +71,7 @@ struct Plan {
         vectors % (column_blocks * kTileVectors) == 0 || vectors >= 8 * kTileVectors * threads ? kTileColumns : kLanes;
     packed_size = Packing{depth, direct ? kTileColumns : ceil_div(ceil_div(g.n, unit), column_blocks) * unit}.size();
     gathers = g.a.column_stride > kStripRows && depth > 32 && (wide || g.a.column_stride % 128 == 0);
-    scratch_size = packed_size + (gathers ? depth * kStripRows : 0);
+    scratch_size = packed_size + (gathers ? (depth + kLine) * kStripRows : 0);
   }
 
   int64_t row_blocks, column_blocks, depth_blocks = 1;
@@ -89,12 +89,28 @@ void multiply_rows(Product p, View a, bool gathers, real* strip, void (*run)(con
     p.a = a.data, p.a_rows = {a.row_stride}, p.step = a.column_stride;
     return run(p);
   }
-  p.a = strip, p.a_rows = {1}, p.step = kStripRows;
+  // Each tile's rows are gathered side by side, so that they stay in the first-level cache while B goes by.
+  const int64_t size = p.depth * kTileRows + kLine;
+  int64_t offsets[kStripRows];
+  for (int64_t i = 0; i < kStripRows; ++i) offsets[i] = i / kTileRows * size + i % kTileRows;
+  p.a = strip, p.a_rows = {0, offsets}, p.step = kTileRows;
+  p.upcoming_size = kStripRows + kLine, p.upcoming_stride = a.column_stride;
   for (int64_t row = 0, rows = p.rows; row < rows; row += kStripRows, p.c += kStripRows * p.c_rows.stride) {
-    p.rows = lesser(kStripRows, rows - row);
-    for (int64_t k = 0; k < p.depth; ++k) {
-      for (int64_t i = 0; i < kStripRows; i += kLine) __builtin_prefetch(a.from(row + i, k + 16).data);
-      copy_run(strip + k * kStripRows, a.from(row, k).data, p.rows);
+    p.rows = lesser(kStripRows, rows - row), p.upcoming = a.from(row + kStripRows, 0).data;
+    // Eight elements move at once where they can be read. The next step overwrites those that are too many.
+    const bool whole = row + kStripRows - kTileRows + 8 <= rows;
+    for (int64_t k = 0, depth = p.depth, count = p.rows; k < depth; ++k) {
+      const real* from = a.from(row, k).data;
+      real* to = strip + k * kTileRows;
+      if (row == 0)
+        for (int64_t i = 0; i < kStripRows; i += kLine) __builtin_prefetch(a.from(i, k + 16).data);
+      if (whole) {
+#pragma GCC unroll 8
+        for (int64_t tile = 0; tile < kStripRows / kTileRows; ++tile)
+          __builtin_memcpy(to + tile * size, from + tile * kTileRows, 8 * sizeof(real));
+      } else {
+        for (int64_t i = 0; i < count; i += kTileRows, to += size) copy_run(to, from + i, lesser(kTileRows, count - i));
+      }
     }
     run(p);
   }

@@ -122,6 +122,16 @@ struct RowTiles {
 void multiply(const Product& p) {
   const int64_t vectors = ceil_div(p.columns, kLanes);
   const RowTiles tiles(p.rows, vectors);
+  if (p.upcoming_stride) {
+    // The first tile of every other row fetches one line of each run.
+    for (int64_t tile = 0, row = 0; tile < tiles.count; row += tiles.height(tile++))
+      for (int64_t v = 0; v < vectors; v += kTileVectors) {
+        const bool fetches = v == 0 && tile % 2 == 0 && tile / 2 * kLine < p.upcoming_size;
+        kernel_for(tiles.height(tile), vectors - v)(p, row, v * kLanes, fetches ? p.upcoming + tile / 2 * kLine : p.a,
+                                                    fetches ? p.upcoming_stride : 0);
+      }
+    return;
+  }
   // Each step of each tile fetches its share of what comes next, at most a line.
   const int64_t steps = p.depth * p.runs;
   const real* upcoming = p.upcoming_size ? p.upcoming : p.a;

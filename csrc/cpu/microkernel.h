@@ -46,6 +46,7 @@ struct Product {
   Rows run_offsets = {0};
   const real* upcoming = nullptr;  // what the next product will read, to be brought into cache meanwhile
   int64_t upcoming_size = 0;
+  int64_t upcoming_stride = 0;  // if not 0, there are `depth` short runs of that size, so far apart
 };
 
 void multiply(const Product& product);
