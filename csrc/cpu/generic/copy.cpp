@@ -12,6 +12,9 @@
 namespace pydl::cpu::generic {
 namespace {
 
+// The fewest points that are worth a call of a mover.
+constexpr int64_t kFairPlane = 24;
+
 void prefetch(const void* first, int64_t rows, int64_t bytes, int64_t pitch) {
   if (pitch == bytes) bytes *= rows, rows = 1;
   for (int64_t row = 0; row < rows; ++row)
@@ -49,12 +52,13 @@ class Plan {
       tile_height_ = round_up(side * side / lesser(width, side), 16);
       if (size_ > 1 && lesser(width, height) >= 8) cost_ = 0.15 * count;
     } else if (loop_.ndim > 2 && width * loop_.sizes[1] < kFairRectangle) {
-      // Short axes come first, so the longest of those that follow closely becomes the height.
+      // If the planes are very small, the longest of the axes that follow closely becomes the height.
       axis_ = 1, tile_width_ = width, tile_height_ = loop_.sizes[1];
-      for (int64_t d = 2, block = width * loop_.sizes[1]; d < loop_.ndim && block < kFairRectangle;
-           block *= loop_.sizes[d++])
+      int64_t block = width * loop_.sizes[1];
+      const bool small = block < kFairPlane;
+      for (int d = 2; small && d < loop_.ndim && block < kFairRectangle; block *= loop_.sizes[d++])
         if (const int64_t strip = lesser(loop_.sizes[d], kTile / block); strip > 2 * tile_height_)
-          axis_ = static_cast<int>(d), tile_height_ = strip;
+          axis_ = d, tile_height_ = strip;
     }
     if (axis_) {
       const int64_t height = loop_.sizes[axis_];
@@ -134,7 +138,6 @@ class Plan {
 void copy_part(const Copy& copy, int64_t begin, int64_t end) {
   const Loop& loop = copy.loop;
   const int last = loop.ndim - 1;
-  constexpr int64_t kFairPlane = 24;
   if (last > 2 || (last == 2 && (loop.sizes[0] * loop.sizes[1] < kFairPlane || transposed_axis(loop) == 2))) {
     Copy part = copy;
     part.loop.sizes[last] = end - begin, part.loop.count = loop.count / loop.sizes[last] * (end - begin);
