@@ -72,7 +72,7 @@ Tensor sample(const Tensor& x, const Tensor& grid, const Dims& image_sizes, cons
     // An image is not worth transposing for few channels or few points.
     const bool planar = area > 1 && (channels == 1 || (!is_image(x) && (channels <= 4 || 8 * points < area)));
     const Tensor positions = as_contiguous(grid), in = planar ? as_contiguous(x) : as_channels_last(x);
-    out = planar ? Tensor::empty(sizes, x.dtype(), x.device()) : empty_image(sizes, x.dtype(), x);
+    out = planar ? Tensor::empty(sizes, x.dtype(), x.device()) : empty_image(sizes, x.dtype(), positions);
     void *from = in.data(), *to = physical(out).data();
     launch("grid_sample", out,
            GridSample{options, sizes[0], channels, image_sizes[2], image_sizes[3], points, planar, transposed,
@@ -100,6 +100,23 @@ Tensor interpolate(const Tensor& x, const Dims& sizes, std::span<const double> s
     job.axes[i + 3 - sizes.size()] = {stays ? Filter::None : filter, corners, input, output, step};
   }
   return is_floating(x.dtype()) ? resample(x, job) : pick_nearest(x, job);
+}
+
+Tensor affine_grid(const Tensor& theta, const Dims& size, bool corners) {
+  PYDL_CHECK(Value, size.size() == 4 && theta.sizes() == (Dims{size[0], 2, 3}), "affine_grid: size ", size,
+             " must be (N, C, H, W), and theta (N, 2, 3)");
+  check_real_operands("affine_grid", theta);
+  const int64_t batch = size[0], height = size[2], width = size[3];
+  checked_numel(size);
+  const auto centres = [&](int64_t n) {
+    const Tensor doubled = arange(1 - n, greater(n, 1), 2, theta.dtype(), theta.device());
+    return view(doubled / static_cast<double>(greater(n - corners, 1)), {n, 1});
+  };
+  const std::vector<Tensor> terms = unbind(unsqueeze(theta, 1), -1);
+  // With both coordinates of a whole row on one axis, the loops are long.
+  const Tensor middle = reshape(map3(MapOp::AddMul, terms[2], centres(width), terms[0], 1), {batch, 1, 2 * width});
+  const Tensor slope = reshape(expand(terms[1], {batch, width, 2}), middle.sizes());
+  return reshape(map3(MapOp::AddMul, middle, centres(height), slope, 1), {batch, height, width, 2});
 }
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridOptions& options) {

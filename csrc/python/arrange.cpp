@@ -56,15 +56,15 @@ void bind_joins(py::module_& module) {
 
 // `cuts` is a number of sections, or a sequence, an array or a tensor of positions. `even` names an op whose sections
 // must be equal.
-TensorTuple cut(In x, const py::object& cuts, int64_t axis, const char* even = nullptr) {
-  if (py::handle list = cuts; is_sequence(list) || PyRange_Check(list.ptr())) {
+TensorTuple cut(In x, py::object cuts, int64_t axis, const char* even = nullptr) {
+  if (!PyLong_Check(cuts.ptr()) && !is_sequence(cuts) && py::hasattr(cuts, "tolist")) cuts = cuts.attr("tolist")();
+  if (is_sequence(cuts) || PyRange_Check(cuts.ptr())) {
     std::vector<int64_t> positions;
     for (const py::handle position : cuts)
       PYDL_CHECK(Type, load(position, positions.emplace_back()), "tensor_split: a position must be an integer, not a ",
                  type_name(position));
     return as_tuple(tensor_split(x, positions, axis));
   }
-  if (!PyLong_Check(cuts.ptr()) && py::hasattr(cuts, "tolist")) return cut(x, cuts.attr("tolist")(), axis, even);
   int64_t sections;
   PYDL_CHECK(Type, load(cuts, sections), "tensor_split: expected an integer or a sequence of them, got ",
              type_name(cuts));

@@ -124,6 +124,7 @@ Tensor sampled(In x, In grid, Any mode, Any padding, bool corners) {
 void bind_images(py::module_& module) {
   function(module, "_pad", padded);
   function(module, "_interpolate", resized);
+  function(module, "_affine_grid", affine_grid);
   function(module, "_grid_sample", sampled);
   for (const auto& [op, factor, shuffle] : {std::tuple("_pixel_shuffle", "upscale_factor", &pixel_shuffle),
                                             {"_pixel_unshuffle", "downscale_factor", &pixel_unshuffle},

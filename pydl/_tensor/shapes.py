@@ -2,7 +2,6 @@
 
 from pydl._C import Tensor
 from pydl._C import atleast_2d as atleast_2d
-from pydl._C import broadcast_tensors as broadcast_tensors
 from pydl._C import vstack as vstack
 from pydl._tensor._common import Ints, ints, method, variadic
 

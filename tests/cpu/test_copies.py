@@ -72,7 +72,12 @@ def test_triangles_and_borders(dtype):
         assert np.array_equal(ours.triu(diagonal).numpy(), np.triu(theirs, diagonal))
         widths = [[chance.randint(0, min(size - 1, 3)) for _ in range(2)] for size in shape]
         amounts = [amount for pair in reversed(widths) for amount in pair]
-        for mode, name in {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}.items():
+        for mode, name in {
+            "constant": "constant",
+            "reflect": "reflect",
+            "replicate": "edge",
+            "circular": "wrap",
+        }.items():
             assert np.array_equal(pydl.nn.functional.pad(ours, amounts, mode).numpy(), np.pad(theirs, widths, name))
 
 

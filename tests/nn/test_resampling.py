@@ -54,6 +54,7 @@ def test_images_that_threads_share(channels, layout):
         x = x.contiguous(memory_format=getattr(m, layout)).requires_grad_()
         resized = m.nn.functional.interpolate(x, scale_factor=2, mode="bilinear")
         sampled = m.nn.functional.grid_sample(x, grid, align_corners=False)
+        assert sampled.is_contiguous()
         return [(y, m.autograd.grad(y, x, y.detach())[0]) for y in (resized, sampled)]
 
     inputs = torch.randn(5, channels, 37, 41), torch.rand(5, 45, 43, 2) * 2.2 - 1.1
@@ -63,6 +64,12 @@ def test_images_that_threads_share(channels, layout):
         assert_close(results(pydl, *map(to_pydl, inputs)), results(torch, *inputs), rtol=1e-4, atol=1e-4)
     finally:
         pydl.set_num_threads(before)
+
+
+@pytest.mark.parametrize("rows", [3, 20])
+@pytest.mark.parametrize("mode", ["linear", "nearest", "nearest-exact"])
+def test_resize_signals(draw, mode, rows):
+    draw.function("interpolate", draw.normal(1, rows, 130), scale_factor=4, mode=mode)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
@@ -132,6 +139,12 @@ def test_grid_sample_has_second_derivatives(padding):
 
     x, grid = (to_pydl(torch.randn(shape).double()).requires_grad_() for shape in ((1, 3, 3, 4), (1, 2, 3, 2)))
     assert pydl.autograd.gradcheck(gradients, (x, grid))
+
+
+@seeds(6)
+def test_affine_grid(draw):
+    batch = draw.randint(1, 3)
+    draw.function("affine_grid", draw.normal(batch, 2, 3), (batch, 1, *draw.ints(2, 2, 20)), draw.flip())
 
 
 @pytest.mark.parametrize("channels", [1, 5])

@@ -26,7 +26,7 @@ def interpolate(
     `align_corners` the centres of the corner pixels stay in place, and without it their outer edges. With
     `antialias`, "bilinear" and "bicubic" average over all the pixels that a shrunken one covers.
     """
-    return _C._interpolate(input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
+    return _C._interpolate(input, size, scale_factor, mode, align_corners, bool(recompute_scale_factor), antialias)
 
 
 def upsample(
