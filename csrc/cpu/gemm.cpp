@@ -1,15 +1,12 @@
 // The matrix product. C is cut into blocks that share nothing, so there are no barriers: each task packs the part of B
 // that it needs into its own cache, and reads A where it lies.
-#include "cpu/gemm_views.h"
+#include "cpu/gemm_plan.h"
 #include "cpu/walk.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
-constexpr int kSweepRows = 4, kSweepDepth = 8;
-constexpr int64_t kStripRows = 8 * kTileRows;  // of a transposed A, gathered at a time
 constexpr int64_t kSmallSide = 32;
-constexpr Nanoseconds kLongestTask = 1e8;
 
 // Whether `depth` rows of a row-major B can be read to the ends of their last vectors. That reaches into the rows
 // after them, and only B's very last ones have none.
@@ -34,54 +31,6 @@ void multiply_small(const Gemm& g) {
     }
   });
 }
-
-// How the product is cut into tasks, and how each reads its operands.
-struct Plan {
-  Plan(const Gemm& g, int threads, Nanoseconds cost) {
-    const int64_t vectors = ceil_div(g.n, kLanes);
-    // A row-major B that is small, or meets few rows, is not worth packing. Narrow panels of it crowd a cache sooner.
-    const bool small = g.k * g.b.row_stride * sizeof(real) <= 32 << 10;
-    const bool wide = g.n > 2 * kTileColumns;
-    direct = g.b.column_stride == 1 && (small || g.m <= (wide ? 2 * kTileColumns : 2 * kTileRows));
-    const bool worth_sweeping = g.n >= 8 * kTileColumns || g.k * g.n > 2 * cache_budget();
-    streams = direct && !small && wide && (g.m > kSweepRows || worth_sweeping);
-    const bool crowds = g.m <= 2 * kTileRows && g.b.row_stride % 512 == 0;  // its rows share a few sets of the cache
-    depth = streams && g.m <= kSweepRows ? kSweepDepth
-                                         : ceil_div(g.k, ceil_div(g.k, streams && crowds ? kShallow : kDepthBlock));
-    const int64_t widest =
-        greater((streams ? 4096 : lesser(cache_budget() / depth, 4096)) / kTileColumns, 1) * kTileVectors;
-    column_blocks = ceil_div(vectors, widest);
-
-    // Cutting the columns costs nothing, while cutting the rows has each part pack B again.
-    const int64_t wanted = ceil_div(threads, g.batch);
-    // One row times a large B is all reading, which goes fastest if each thread has whole rows of it.
-    const bool deep = g.k >= 16 * greater(g.m, 32) && g.m * g.n <= 1 << 16;
-    const bool by_rows_of_b = deep && streams && g.m == 1 && g.n * g.k > 4 * cache_budget() * threads;
-    // Blocks of unequal widths make a thread wait, and with many rows that costs more than the packing does.
-    const int64_t cut = round_up(column_blocks, wanted);
-    const bool uneven = (round_up(vectors, cut) - vectors) * g.m > kPackingRows * wanted * vectors;
-    if (!by_rows_of_b && !uneven && vectors >= cut * kTileVectors && g.m <= 8 * g.n) column_blocks = cut;
-    const int64_t blocks = g.batch * column_blocks;
-    int64_t parts = 1;  // the fewest that leave the threads idle for under 6% of the time
-    while (round_up(blocks * parts, threads) * 16 > blocks * parts * 17) ++parts;
-    if (deep) depth_blocks = parts, parts = 1;
-    parts = greater(parts, static_cast<int64_t>(cost / static_cast<double>(blocks) / kLongestTask));
-    row_blocks = lesser(parts, ceil_div(g.m, kTileRows));
-    unit =
-        vectors % (column_blocks * kTileVectors) == 0 || vectors >= 8 * kTileVectors * threads ? kTileColumns : kLanes;
-    packed_size = Packing{depth, direct ? kTileColumns : ceil_div(ceil_div(g.n, unit), column_blocks) * unit}.size();
-    gathers = g.a.column_stride > kStripRows && depth > 32 && (wide || g.a.column_stride % 128 == 0);
-    scratch_size = packed_size + (gathers ? (depth + kLine) * kStripRows : 0);
-  }
-
-  int64_t row_blocks, column_blocks, depth_blocks = 1;
-  int64_t unit;   // column blocks are multiples of it
-  int64_t depth;  // of one pass over a block
-  bool direct;    // B is read where it lies
-  bool streams;   // and comes from memory
-  bool gathers;   // A is transposed, with rows of its transpose far apart
-  int64_t packed_size, scratch_size;
-};
 
 // One pass, for which `p` has everything but A.
 void multiply_rows(Product p, View a, bool gathers, real* strip, void (*run)(const Product&)) {
@@ -151,7 +100,7 @@ void sweep(const Product& p, View a, View b) {
     add(std::integral_constant<int, 1>{}, column, lesser(kLanes, p.columns - column));
 }
 
-void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, int64_t k, real* scratch) {
+void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, int64_t k, real* scratch, bool packed) {
   const int64_t columns = p.columns;
   for (int64_t first = 0; first < k; first += plan.depth, p.bias = nullptr, p.accumulate = true) {
     p.depth = lesser(plan.depth, k - first);
@@ -172,7 +121,10 @@ void multiply_block(const Gemm& g, const Plan& plan, Product p, View a, View b, 
                     plan.streams && p.rows > kSweepRows ? multiply_by_panels : multiply);
     }
     if ((part.columns = columns - in_place)) {
-      part.b = pack({p.depth, part.columns}, b.from(first, in_place).data, b.row_stride, b.column_stride, scratch);
+      const Packing packing{p.depth, part.columns};
+      real* to = scratch + first / plan.depth * plan.pass_size;
+      part.b =
+          packed ? packing.over(to) : pack(packing, b.from(first, in_place).data, b.row_stride, b.column_stride, to);
       part.c += in_place;
       if (part.bias) part.bias += in_place;
       multiply_rows(part, a.from(0, first), plan.gathers, scratch + plan.packed_size, multiply);
@@ -197,13 +149,14 @@ void Backend::run(const Context& context, const Gemm& g) {
   const int threads = threads_for(cost);
   const Plan plan(g, threads, cost);
   const int64_t size = g.batch * g.m * g.n, units = ceil_div(g.n, plan.unit), tiles = ceil_div(g.m, kTileRows);
-  const Scratch scratch(context, (threads * plan.scratch_size + (plan.depth_blocks - 1) * size) * sizeof(real));
-  real *c = static_cast<real*>(g.c), *partials = scratch.as<real>() + threads * plan.scratch_size;
+  const WorkerScratch scratch(context, threads, plan.scratch_size, (plan.depth_blocks - 1) * size);
+  real *c = static_cast<real*>(g.c), *partials = scratch.shared();
   const int64_t per_matrix = plan.column_blocks * plan.row_blocks * plan.depth_blocks;
   parallel_tasks(g.batch * per_matrix, cost, threads, [&](int64_t task, int worker) {
     const int64_t batch = task / per_matrix, slice = task % plan.depth_blocks,
                   block = task % per_matrix / plan.depth_blocks;
-    const int64_t i = block / plan.column_blocks, j = block % plan.column_blocks;
+    const int64_t i = plan.keeps ? block % plan.row_blocks : block / plan.column_blocks;
+    const int64_t j = plan.keeps ? block / plan.row_blocks : block % plan.column_blocks;
     const int64_t row = tiles * i / plan.row_blocks * kTileRows, column = units * j / plan.column_blocks * plan.unit;
     const int64_t first = g.k * slice / plan.depth_blocks;
     Product p{};
@@ -218,7 +171,8 @@ void Backend::run(const Context& context, const Gemm& g) {
     if (per_matrix == 1 && batch + 1 < g.batch && larger.batch_stride <= cache_budget() / 2)
       p.upcoming = view_of(larger, batch + 1).data, p.upcoming_size = larger.batch_stride;
     multiply_block(g, plan, p, view_of(g.a, batch).from(row, first), view_of(g.b, batch).from(first, column),
-                   g.k * (slice + 1) / plan.depth_blocks - first, scratch.as<real>() + worker * plan.scratch_size);
+                   g.k * (slice + 1) / plan.depth_blocks - first, scratch.of(worker),
+                   plan.keeps && scratch.holds(worker, batch * plan.column_blocks + j));
   });
   for (int64_t slice = 1; slice < plan.depth_blocks; ++slice)
     for (int64_t i = 0; i < size; ++i) c[i] += partials[(slice - 1) * size + i];

@@ -65,14 +65,17 @@ void multiply_flipped(const Context& context, const Gemm& g) {
   const Packing packing{g.k, g.m};
   const int64_t pitch = round_up(g.m, kLanes), own_size = packing.size() + kStrip * pitch;
   const int64_t depth = ceil_div(g.k, ceil_div(g.k, kDepthBlock)), vectors = ceil_div(g.n, kLanes);
-  const int64_t total = g.batch * vectors, tasks = threads * (1 + static_cast<int64_t>(cost / threads / kLongestTask));
-  const Scratch scratch(context, threads * own_size * sizeof(real));
+  const int64_t total = g.batch * vectors, long_tasks = 1 + static_cast<int64_t>(cost / threads / kLongestTask);
+  const int64_t pieces = lesser(pieces_for(cost / threads, threads), total * kLanes / (2 * kStrip * threads));
+  const int64_t tasks = threads * greater(long_tasks, pieces);
+  const WorkerScratch scratch(context, threads, own_size);
   parallel_tasks(tasks, cost, threads, [&](int64_t task, int worker) {
-    real *packed = scratch.as<real>() + worker * own_size, *strip = packed + packing.size();
+    real *packed = scratch.of(worker), *strip = packed + packing.size();
     for (int64_t at = total * task / tasks, end = total * (task + 1) / tasks; at < end;) {
       const int64_t batch = at / vectors, first = at % vectors, count = lesser(vectors - first, end - at);
       const View a = view_of(g.a, batch), b = view_of(g.b, batch);
-      const Panels panels = pack(packing, a.data, a.column_stride, a.row_stride, packed);
+      if (!scratch.holds(worker, batch)) pack(packing, a.data, a.column_stride, a.row_stride, packed);
+      const Panels panels = packing.over(packed);
       const int64_t last = lesser((first + count) * kLanes, g.n);
       for (int64_t column = first * kLanes; column < last; column += kStrip) {
         Product p{lesser(kStrip, last - column), g.m, 0, nullptr, {b.column_stride}, 1, {}, strip, {pitch}};

@@ -40,6 +40,39 @@ class RowMajorCopy {
   Scratch scratch_;
 };
 
+// Into how many tasks to cut a thread's share, if that costs nothing. Cores differ in speed, by design or because of
+// their neighbours, and a faster one then does more of them.
+PYDL_INLINE int64_t pieces_for(Nanoseconds share, int threads) {
+  constexpr Nanoseconds kShortest = 3e4;
+  return threads == 1 ? 1 : greater(lesser(static_cast<int64_t>(share / kShortest), 8), 1);
+}
+
+// Scratch memory: some for all, and some for each worker, with a note of what it has packed there.
+class WorkerScratch {
+ public:
+  PYDL_INLINE WorkerScratch(const Context& context, int threads, int64_t size, int64_t shared_size = 0)
+      : pitch_(round_up(size, kLine) + kLine),
+        first_(round_up(shared_size, kLine) + kLine),
+        scratch_(context, (first_ + threads * pitch_) * sizeof(real)) {
+    for (int worker = 0; worker < threads; ++worker) note(worker) = -1;
+  }
+
+  PYDL_INLINE real* shared() const { return scratch_.as<real>(); }
+  PYDL_INLINE real* of(int worker) const { return shared() + first_ + worker * pitch_; }
+  // Whether the worker's last task was about `subject` too.
+  PYDL_INLINE bool holds(int worker, int64_t subject) const {
+    const bool same = note(worker) == subject;
+    note(worker) = subject;
+    return same;
+  }
+
+ private:
+  PYDL_INLINE int64_t& note(int worker) const { return *reinterpret_cast<int64_t*>(of(worker) - kLine); }
+
+  int64_t pitch_, first_;
+  Scratch scratch_;
+};
+
 // An estimate for one matrix of the batch, in multiply-adds of whole vectors. The way with the least is taken.
 using Work = double;
 inline constexpr Work kOutOfTheQuestion = 1e300;

@@ -53,6 +53,7 @@ PRODUCTS = {
     "deep": (9, 21, 9001),
     "tall": (1500, 13, 40),
     "several blocks": (131, 600, 530),
+    "several tasks for one packing": (701, 90, 600),
     "strides of a power of two": (128, 256, 128),
 }
 
