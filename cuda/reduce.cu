@@ -2,11 +2,12 @@
 #include "cuda/reduce.cuh"
 #include "cuda/typed.cuh"
 #include "kernels/sort.h"
+#include "kernels/statistics.h"
 
 namespace pydl::cuda {
 namespace {
 
-template <ReduceOp op>
+template <ReduceOp op, bool kSkipsNan = false>
 struct FloatReducer {
   static constexpr int kLoads = 4;
   using State = std::conditional_t<op == ReduceOp::Max || op == ReduceOp::Min, float, double>;
@@ -21,7 +22,7 @@ struct FloatReducer {
     __device__ Reader(const FloatReducer& reducer, int64_t, int64_t) : x(reducer.x) {}
     __device__ Pack<kWidth> load(int64_t at, int64_t) const { return Pack<kWidth>::load(x, at); }
     __device__ State state(const Pack<kWidth>& values, int j, int64_t) const {
-      const State value = values[j];
+      const State value = kSkipsNan && values[j] != values[j] ? 0 : values[j];
       return op == ReduceOp::Norm2 ? value * value : value;
     }
   };
@@ -36,6 +37,40 @@ struct FloatReducer {
   }
   __device__ void finish(int64_t lane, double total) const {
     out[lane] = static_cast<float>((op == ReduceOp::Norm2 ? sqrt(total) : total) * scale);
+  }
+};
+
+// Values count from their lane's first, so that little cancels between the two sums.
+struct VarianceReducer {
+  static constexpr int kLoads = 4;
+  struct State {
+    double sum, squares;
+  };
+  Variance v;
+
+  template <int kWidth>
+  struct Reader {
+    const float* x;
+    Pack<kWidth> firsts;
+
+    __device__ Reader(const VarianceReducer& reducer, int64_t outer, int64_t column)
+        : x(static_cast<const float*>(reducer.v.x)) {
+      const Lanes& lanes = reducer.v.lanes;
+      const int64_t at = outer * lanes.length * lanes.inner + column;
+      firsts = lanes.inner == 1 ? Pack<kWidth>::all(x[at]) : Pack<kWidth>::load(x, at);
+    }
+    __device__ Pack<kWidth> load(int64_t at, int64_t) const { return Pack<kWidth>::load(x, at); }
+    __device__ State state(const Pack<kWidth>& values, int j, int64_t) const {
+      const double offset = static_cast<double>(values[j]) - firsts[j];
+      return {offset, offset * offset};
+    }
+  };
+
+  __device__ State identity() const { return {0, 0}; }
+  __device__ State combine(State a, State b) const { return {a.sum + b.sum, a.squares + b.squares}; }
+  __device__ void finish(int64_t lane, State total) const {
+    const double spread = total.squares - total.sum * total.sum / static_cast<double>(v.lanes.length);
+    static_cast<float*>(v.out)[lane] = static_cast<float>((spread < 0 ? 0 : spread) / v.divisor);
   }
 };
 
@@ -142,6 +177,17 @@ void Backend::run(const Context& context, const Reduce& r) {
     launch_reduction(context, r.lanes, run_of(r.lanes), {r.x},
                      Reducer{static_cast<const float*>(r.x), static_cast<float*>(r.out), 1 / r.divisor});
   });
+}
+
+template <>
+void Backend::run(const Context& context, const NanSum& r) {
+  launch_reduction(context, r.lanes, run_of(r.lanes), {r.x},
+                   FloatReducer<ReduceOp::Sum, true>{static_cast<const float*>(r.x), static_cast<float*>(r.out), 1});
+}
+
+template <>
+void Backend::run(const Context& context, const Variance& r) {
+  launch_reduction(context, r.lanes, run_of(r.lanes), {r.x}, VarianceReducer{r});
 }
 
 template <>

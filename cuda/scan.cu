@@ -5,6 +5,7 @@
 #include "cuda/scan.cuh"
 #include "cuda/threads.cuh"
 #include "cuda/typed.cuh"
+#include "kernels/statistics.h"
 
 namespace pydl::cuda {
 namespace {
@@ -13,7 +14,10 @@ constexpr int kBlocks = 3;                    // on a multiprocessor
 constexpr int kLoads = 8;                     // steps whose loads are in flight together
 constexpr int64_t kFewestSteps = 2 * kLoads;  // of a warp along a stretch
 
+enum class ScanOp { Sum, Product, LogSum };
+
 struct ScanPlan {
+  bool from_end;
   DType from, to;
   const void* x;
   void* out;     // null to compute only the totals
@@ -24,7 +28,13 @@ struct ScanPlan {
   WideDivisor by_tiles, by_stretches;
 };
 
-template <class T, bool kProduct>
+// The larger term stays in double, and what the other adds to it needs no more than a float.
+__device__ __forceinline__ double log_sum(double a, double b) {
+  const float gap = a == b ? 0.0f : -fabsf(static_cast<float>(a - b));
+  return (a > b ? a : b) + log1pf(expf(gap));
+}
+
+template <class T, ScanOp op>
 __global__ void __launch_bounds__(kThreads, kBlocks) scan_kernel(const __grid_constant__ Awaited<ScanPlan> given) {
   const ScanPlan& plan = given.get();
   int64_t outer = thread_index() / kWarpSize;
@@ -35,16 +45,24 @@ __global__ void __launch_bounds__(kThreads, kBlocks) scan_kernel(const __grid_co
   const int64_t begin = part * plan.stretch, end = lesser(begin + plan.stretch, plan.lanes.length);
   const int64_t total_at = (outer * plan.stretches + part) * inner + column;
   auto* totals = static_cast<T*>(plan.totals);
-  const T identity = kProduct ? 1 : 0;
-  const auto combine = [](T a, T b) { return kProduct ? a * b : a + b; };
+  T identity = op == ScanOp::Product;
+  if constexpr (op == ScanOp::LogSum) identity = -INFINITY;
+  const auto combine = [](T a, T b) {
+    if constexpr (op == ScanOp::LogSum)
+      return log_sum(a, b);
+    else
+      return op == ScanOp::Product ? a * b : a + b;
+  };
+  const int64_t step = plan.from_end ? -inner : inner;
+  const int64_t origin = (outer * plan.lanes.length + (plan.from_end ? plan.lanes.length - 1 : 0)) * inner + column;
 
   T carry = plan.out && part > 0 && column < inner ? totals[total_at - inner] : identity;
   for (int64_t first = begin; first < end; first += kLoads * along) {
-    const int64_t position = first + lane / across, at = (outer * plan.lanes.length + position) * inner + column;
+    const int64_t position = first + lane / across, at = origin + position * step;
     const int left = static_cast<int>(lesser(end - position, kLoads * along));
     const int count = column < inner ? (left + along - 1) / along : 0;
     T values[kLoads];
-    load_as(plan.from, plan.x, at, along * inner, count, values);
+    load_as(plan.from, plan.x, at, along * step, count, values);
 #pragma unroll
     for (int i = 0; i < kLoads; ++i)
       if (i >= count) values[i] = identity;
@@ -62,7 +80,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) scan_kernel(const __grid_co
     }
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      if (i < count) store_as(plan.to, plan.out, at + i * along * inner, combine(carry, values[i]));
+      if (i < count) store_as(plan.to, plan.out, at + i * along * step, combine(carry, values[i]));
       carry = combine(carry, __shfl_sync(kFullWarp, values[i], kWarpSize - across + lane % across));
     }
   }
@@ -71,9 +89,8 @@ __global__ void __launch_bounds__(kThreads, kBlocks) scan_kernel(const __grid_co
   if (lane < across && column < inner) totals[total_at] = carry;
 }
 
-}  // namespace
-
-void scan(const Context& context, bool product, DType from, const void* x, DType to, void* out, const Lanes& lanes) {
+void scan_with(const Context& context, ScanOp op, bool from_end, DType from, const void* x, DType to, void* out,
+               const Lanes& lanes) {
   const int across = power_of_two(lanes.inner, kWarpSize), along = kWarpSize / across;
   const int64_t tiles = ceil_div(lanes.inner, across);
   const int64_t resident = kBlocks * kThreads * properties(context.device.index).multiprocessors;
@@ -81,11 +98,13 @@ void scan(const Context& context, bool product, DType from, const void* x, DType
   const int64_t stretch = round_up(greater(ceil_div(lanes.length, wanted), kFewestSteps * along), along);
   const int64_t stretches = ceil_div(lanes.length, stretch), warps = lanes.outer * stretches * tiles;
   using Integer = unsigned long long;  // which wraps around
-  const auto kernel = is_floating(to) ? (product ? scan_kernel<double, true> : scan_kernel<double, false>)
-                                      : (product ? scan_kernel<Integer, true> : scan_kernel<Integer, false>);
+  auto kernel = is_floating(to) ? scan_kernel<double, ScanOp::Sum> : scan_kernel<Integer, ScanOp::Sum>;
+  if (op == ScanOp::Product)
+    kernel = is_floating(to) ? scan_kernel<double, ScanOp::Product> : scan_kernel<Integer, ScanOp::Product>;
+  if (op == ScanOp::LogSum) kernel = scan_kernel<double, ScanOp::LogSum>;
   const auto pass = [&](void* result, void* totals) {
     launch(context, kernel, blocks_for(context, warps, kThreads / kWarpSize), kThreads, 0,
-           ScanPlan{from, to, x, result, totals, lanes, across, stretch, stretches, warps, WideDivisor(tiles),
+           ScanPlan{from_end, from, to, x, result, totals, lanes, across, stretch, stretches, warps, WideDivisor(tiles),
                     WideDivisor(stretches)});
   };
   if (stretches == 1) return pass(out, nullptr);
@@ -93,13 +112,33 @@ void scan(const Context& context, bool product, DType from, const void* x, DType
   const Scratch totals(context, bytes), running(context, bytes);
   const DType wide = is_floating(to) ? DType::Float64 : DType::Int64;
   pass(nullptr, totals.as<void>());
-  scan(context, product, wide, totals.as<void>(), wide, running.as<void>(), {lanes.outer, stretches, lanes.inner});
+  scan_with(context, op, false, wide, totals.as<void>(), wide, running.as<void>(),
+            {lanes.outer, stretches, lanes.inner});
   pass(out, running.as<void>());
 }
 
+ScanOp op_of(bool product) { return product ? ScanOp::Product : ScanOp::Sum; }
+
+}  // namespace
+
+void scan(const Context& context, bool product, DType from, const void* x, DType to, void* out, const Lanes& lanes) {
+  scan_with(context, op_of(product), false, from, x, to, out, lanes);
+}
+
 template <>
-void Backend::run(const Context& context, const Scan& contract) {
-  scan(context, contract.product, contract.dtype, contract.x, contract.dtype, contract.out, contract.lanes);
+void Backend::run(const Context& context, const Scan& job) {
+  scan(context, job.product, job.dtype, job.x, job.dtype, job.out, job.lanes);
+}
+
+template <>
+void Backend::run(const Context& context, const ScanFromEnd& reversed) {
+  const Scan& job = reversed.scan;
+  scan_with(context, op_of(job.product), true, job.dtype, job.x, job.dtype, job.out, job.lanes);
+}
+
+template <>
+void Backend::run(const Context& context, const LogScan& job) {
+  scan_with(context, ScanOp::LogSum, job.from_end, job.dtype, job.x, job.dtype, job.out, job.lanes);
 }
 
 }  // namespace pydl::cuda

@@ -119,7 +119,8 @@ struct Runs {
       begin(row, run)[rank] = entry;
       return;
     }
-    const int64_t at = row * sort.k + rank;
+    if (rank < sort.skip) return;
+    const int64_t at = row * (sort.k - sort.skip) + rank - sort.skip;
     store_as(sort.dtype, sort.values, at, load_carried<T>(sort.dtype, sort.x, row * sort.length + entry.position));
     sort.indices[at] = entry.position;
   }

@@ -38,3 +38,10 @@ class Indexed(NamedTuple):
 
     values: Tensor
     indices: Tensor
+
+
+class MinMax(NamedTuple):
+    """The smallest and the largest values."""
+
+    min: Tensor
+    max: Tensor

@@ -5,12 +5,13 @@
 
 namespace pydl {
 
-// indices [outer, length, inner] = for each element of x, the position along its lane of the largest (or smallest) up
-// to there: of equal ones the last. NaN beats any number.
+// values, indices [outer, length, inner] = for each element of x, the largest (or smallest) of its lane up to there,
+// and that one's position: of equal ones the last. NaN beats any number.
 struct RunningExtreme {
   bool largest;
   DType dtype;
   const void* x;
+  void* values;
   int64_t* indices;
   Lanes lanes;
 };

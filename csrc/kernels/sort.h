@@ -8,8 +8,8 @@
 
 namespace pydl {
 
-// values, indices [rows, k] = the first k of each row of x [rows, length] in stable order of sort_key.
-// 0 < k <= length, rows > 0.
+// values, indices [rows, k - skip] = the first k of each row of x [rows, length] in stable order of sort_key, but for
+// the first `skip`. 0 <= skip < k <= length, rows > 0.
 struct Sort {
   bool descending;
   DType dtype;
@@ -17,6 +17,7 @@ struct Sort {
   void* values;
   int64_t* indices;
   int64_t rows, length, k;
+  int64_t skip = 0;
 };
 
 // out [rows, count] = for each of values [rows, count], how many elements of its row of sorted [rows, length]

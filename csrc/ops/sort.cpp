@@ -1,12 +1,16 @@
-// Ops that order values and give their positions; declared in reduce.h.
+// Ops that order values and give their positions; declared in reduce.h and statistics.h.
 #include "kernels/sort.h"
 
+#include <cmath>
+
+#include "kernels/statistics.h"
+#include "ops/arrange.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
-#include "ops/reduce.h"
+#include "ops/statistics.h"
 #include "ops/view.h"
 
 namespace pydl {
@@ -15,13 +19,51 @@ namespace {
 // The values came from `x` at the indices along `axis`, which has the sizes `kept` before any axis is dropped.
 Indexed record_picked(const char* op, const Tensor& x, int axis, const Dims& kept, const Indexed& out) {
   record(op, out.values, {x}, {out.indices}, [axis, kept](Backward& b) {
-    b.give(0, scatter_(zeros(b.input_sizes(0), b.grad), axis, reshape(b.saved(0), kept), reshape(b.grad, kept), false));
+    b.give(0, scatter(Into::Own, zeros(b.input_sizes(0), b.grad), axis, reshape(b.saved(0), kept),
+                      reshape(b.grad, kept), false));
   });
   return out;
 }
 
 Indexed empty_indexed(const Dims& sizes, const Tensor& x) {
   return {Tensor::empty(sizes, x.dtype(), x.device()), Tensor::empty(sizes, DType::Int64, x.device())};
+}
+
+// The values of `x` with `axis` and the last one swapped, in row-major order.
+Tensor swapped(const Tensor& x, int axis) {
+  if (axis >= x.dim() - 1) return as_contiguous(x);
+  const auto swap = [&](const Dims& dims) { return dims.with(axis, dims.back()).with(x.dim() - 1, dims[axis]); };
+  return as_contiguous(x.alias(swap(x.sizes()), swap(x.strides()), x.offset()));
+}
+
+// The first `count` of each lane, with `axis` still last.
+Indexed sorted_rows(const char* op, const Tensor& x, int axis, bool descending, int64_t count) {
+  const Tensor rows = swapped(x, axis);
+  const int64_t length = x.dim() ? rows.size(-1) : 1;
+  const Indexed out = empty_indexed(x.dim() ? rows.sizes().with(x.dim() - 1, count) : Dims{}, x);
+  if (out.values.numel())
+    launch(op, x,
+           Sort{descending, x.dtype(), rows.data(), out.values.data(), out.indices.data<int64_t>(), x.numel() / length,
+                length, count});
+  return out;
+}
+
+// One element of each lane, which choose(OneOfEach) picks.
+template <class Choose>
+Indexed choose_one(const char* op, const Tensor& x, int64_t axis, bool keepdim, const Choose& choose) {
+  const int d = wrap_axis(op, axis, x.dim());
+  const int64_t length = x.dim() ? x.size(d) : 1;
+  PYDL_CHECK(Index, length > 0, op, ": axis ", axis, " of shape ", x.sizes(), " is empty");
+  const Dims kept = x.sizes().with(d, 1);
+  Dims sizes = kept;
+  if (!keepdim && x.dim()) sizes.erase(d);
+  const Indexed out = empty_indexed(sizes, x);
+  if (x.numel()) {
+    const Tensor rows = as_contiguous(d < x.dim() - 1 ? movedim(x.alias(), {d}, {-1}) : x);
+    choose(
+        OneOfEach{x.dtype(), rows.data(), out.values.data(), out.indices.data<int64_t>(), x.numel() / length, length});
+  }
+  return record_picked(op, x, d, kept, out);
 }
 
 }  // namespace
@@ -46,14 +88,37 @@ Indexed sort(const Tensor& x, int64_t axis, bool descending, std::optional<int64
   const int d = wrap_axis(op, axis, x.dim());
   const int64_t length = lanes_of(x.sizes(), d).length, count = k.value_or(length);
   PYDL_CHECK(Value, count >= 0 && count <= length, "topk: k is ", count, " but dim ", d, " has size ", length);
-  const Tensor rows = as_contiguous(transpose(x.alias(), d, -1));
-  Indexed out = empty_indexed(x.dim() ? rows.sizes().with(x.dim() - 1, count) : Dims{}, x);
-  if (out.values.numel())
-    launch(op, x,
-           Sort{descending, x.dtype(), rows.data(), out.values.data(), out.indices.data<int64_t>(), x.numel() / length,
-                length, count});
-  for (Tensor* part : {&out.values, &out.indices}) *part = as_contiguous(transpose(*part, d, -1)).alias();
+  const Indexed rows = sorted_rows(op, x, d, descending, count), out{swapped(rows.values, d), swapped(rows.indices, d)};
   return record_picked(op, x, d, out.values.sizes(), out);
+}
+
+Tensor argsort(const Tensor& x, int64_t axis, bool descending) {
+  const int d = wrap_axis("argsort", axis, x.dim());
+  return swapped(sorted_rows("argsort", x, d, descending, x.dim() ? x.size(d) : 1).indices, d);
+}
+
+Indexed kthvalue(const Tensor& x, int64_t k, int64_t axis, bool keepdim) {
+  const int64_t length = lanes_of(x.sizes(), wrap_axis("kthvalue", axis, x.dim())).length;
+  PYDL_CHECK(Value, length == 0 || (k >= 1 && k <= length), "kthvalue: k must be from 1 to ", length, ", got ", k);
+  return choose_one("kthvalue", x, axis, keepdim, [&](const OneOfEach& c) {
+    launch("kthvalue", x, Sort{false, c.dtype, c.x, c.values, c.indices, c.rows, c.length, k, k - 1});
+  });
+}
+
+Indexed median(const Tensor& x, int64_t axis, bool keepdim) {
+  return choose_one("median", x, axis, keepdim, [&](const OneOfEach& job) { launch("median", x, Median{job}); });
+}
+
+Tensor median_of_all(const Tensor& x) {
+  if (x.numel() == 0) return sum(x) * NAN;
+  const Tensor values = physical(x).is_dense() ? physical(x) : as_contiguous(x);
+  const Tensor out = median(values.alias({x.numel()}, {1}, values.offset()), 0, false).values;
+  return record("median", out, {x}, {x, out},
+                [](Backward& b) { b.give(0, share_among_ties(b.saved(0), b.saved(1), b.grad, {})); });
+}
+
+Indexed mode(const Tensor& x, int64_t axis, bool keepdim) {
+  return choose_one("mode", x, axis, keepdim, [&](const OneOfEach& job) { launch("mode", x, Mode{job}); });
 }
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {

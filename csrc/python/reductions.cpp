@@ -3,10 +3,14 @@
 #include "ops/matmul.h"
 #include "ops/order.h"
 #include "ops/softmax.h"
+#include "ops/statistics.h"
 #include "ops/view.h"
 #include "python/bind.h"
 
 namespace pydl::python {
+
+void bind_statistics(py::module_& module);
+
 namespace {
 
 using Axis = std::optional<int64_t>;
@@ -37,7 +41,8 @@ void bind_spread(py::module_& module, const char* name, decltype(&variance) spre
         if (PyBool_Check(dim.ptr()))  // var(x, unbiased)
           unbiased = dim.cast<bool>();
         else if (!dim.is_none())
-          axes = load_sizes(name, py::tuple(py::make_tuple(dim)));
+          PYDL_CHECK(Type, load(dim, axes.emplace()), name, ": dim must be an integer or a sequence of them, got ",
+                     type_name(dim));
         return spread(x, either(axes, axis), correction.value_or(unbiased), keepdim || keepdims);
       },
       "dim"_a = py::none(), "unbiased"_a = true, "keepdim"_a = false, py::kw_only(), "correction"_a = py::none(),
@@ -108,13 +113,14 @@ void bind_reductions(py::module_& module) {
   bind_reducer(module, "logsumexp", logsumexp);
   bind_reducer(module, "any", [](In x, const Axes& axes, bool keepdim) { return truth(true, x, axes, keepdim); });
   bind_reducer(module, "all", [](In x, const Axes& axes, bool keepdim) { return truth(false, x, axes, keepdim); });
-  function(module, "_norm2", norm2, "x"_a, "dim"_a = py::none(), "keepdim"_a = false);
+  bind_reducer(module, "nanmean", nanmean);
   bind_spread(module, "var", variance);
   bind_spread(module, "std", deviation);
   bind_extremes(module, "max", true);
   bind_extremes(module, "min", false);
   bind_along_axis(module, "cumsum", cumsum);
   bind_along_axis(module, "cumprod", cumprod);
+  bind_along_axis(module, "logcumsumexp", logcumsumexp);
   bind_along_axis(module, "softmax", [](In x, int64_t axis) { return softmax(x, axis, false); });
   bind_along_axis(module, "log_softmax", [](In x, int64_t axis) { return softmax(x, axis, true); });
   // Every sort is stable, and every topk sorted.
@@ -129,8 +135,8 @@ void bind_reductions(py::module_& module) {
       module, "searchsorted",
       [](In sorted, const Operand& values, bool right) { return searchsorted(sorted, values, right); },
       "sorted_sequence"_a, "values"_a, py::kw_only(), "right"_a = false);
-  function(module, "_randperm", randperm, "n"_a, "device"_a, "generator"_a = py::none());
   bind_products(module);
+  bind_statistics(module);
 }
 
 }  // namespace pydl::python

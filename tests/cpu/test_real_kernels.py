@@ -59,7 +59,7 @@ LANES = [(1, 300_007, 1), (3, 40_001, 1), (9000, 10, 1), (70, 1111, 1), (1, 20_0
         lambda _, x: x.mean(1),
         lambda _, x: x.amax(1),
         lambda _, x: x.amin(1),
-        lambda library, x: library._C._norm2(x, 1, False) if library is pydl else x.norm(dim=1),
+        lambda _, x: x.norm(dim=1),
     ],
     ids=["mean", "amax", "amin", "norm"],
 )
@@ -78,7 +78,7 @@ def test_reductions_keep_extreme_values(dim):
     x[1234, 5], x[2345, 6] = math.inf, math.nan
     x = x.t().contiguous() if dim else x
     ours = to_pydl(x)
-    assert_close(pydl._C._norm2(ours, dim, False), x.double().norm(dim=dim).float(), rtol=1e-6, atol=1e-44)
+    assert_close(ours.norm(dim=dim), x.double().norm(dim=dim).float(), rtol=1e-6, atol=1e-44)
     assert_close(ours.sum(dim)[5:], x.sum(dim)[5:])
     assert_close([ours.amax(dim), ours.amin(dim)], [x.amax(dim), x.amin(dim)], rtol=0, atol=0)
 

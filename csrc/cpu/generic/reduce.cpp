@@ -1,55 +1,69 @@
-// Integer reductions, arg-max, running extremes and scans.
+// Integer reductions, arg-max and counting.
 #include "kernels/reduce.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
-#include "cpu/generic/backend.h"
-#include "cpu/generic/extremes.h"
-#include "kernels/order.h"
+#include "cpu/generic/panels.h"
+#include "kernels/statistics.h"
 
 namespace pydl::cpu::generic {
 namespace {
 
-constexpr int64_t kPanel = 256;
+Nanoseconds integer_cost(DType dtype) { return 0.015 * static_cast<double>(item_size(dtype)) + 0.04; }
 
-// Calls body(outer, column, width) for each panel of neighbouring lanes.
-template <class Body>
-void for_panels(const Lanes& lanes, Nanoseconds per_element, const Body& body) {
-  const int64_t panels = ceil_div(lanes.inner, kPanel);
-  const Nanoseconds cost = per_element * static_cast<double>(lanes.outer * lanes.length * lanes.inner);
-  parallel_ranges(lanes.outer * panels, 1, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin, outer = begin / panels, column = begin % panels * kPanel; task < end; ++task) {
-      body(outer, column, lesser(kPanel, lanes.inner - column));
-      if ((column += kPanel) >= lanes.inner) column = 0, ++outer;
-    }
-  });
-}
-
-// The same with a body that is worth vectorising.
-template <class Body>
-void for_wide_panels(const Lanes& lanes, Nanoseconds per_element, const Body& body) {
-  for_panels(lanes, per_element, [&](auto... place) { vectorised(body, place...); });
+// Narrow rows are read this many at a time, as one wider row. It fills whole vectors of 16 if it can.
+int64_t rows_together(const Lanes& lanes) {
+  const int64_t most = lesser(kPanel / lanes.inner, lanes.length / 4), whole = 16 / std::gcd(lanes.inner, 16);
+  if (most < whole) return greater(most, 1);
+  return whole * std::clamp<int64_t>(lanes.length / 64 / whole, 1, most / whole);
 }
 
 // `Total` is what a lane accumulates in: unsigned to wrap around, or T itself where that is enough.
 template <class T, class Total, class Merge>
 void integer_reduce(const IntegerReduce& reduce, Merge merge) {
   const int64_t length = reduce.lanes.length, inner = reduce.lanes.inner;
-  for_wide_panels(reduce.lanes, 0.03 * sizeof(T) + 0.05, [=](int64_t outer, int64_t column, int64_t width) {
-    const T* x = static_cast<const T*>(reduce.x) + outer * length * inner + column;
-    int64_t* out = reduce.out + outer * inner + column;
-    if (inner == 1) {
-      Total total = x[0];
-      for (int64_t i = 1; i < length; ++i) total = merge(total, x[i]);
-      *out = static_cast<int64_t>(total);
-      return;
-    }
+  const T* first = static_cast<const T*>(reduce.x);
+  int64_t* out = reduce.out;
+  const int64_t together = rows_together(reduce.lanes);
+  const auto row = [=](int64_t outer) {
+    const T* x = first + outer * length;
+    Total total = x[length - 1];
+    for (int64_t i = 0; i < length - 1; ++i) total = merge(total, x[i]);
+    out[outer] = static_cast<int64_t>(total);
+  };
+  const auto panel = [=](int64_t outer, int64_t column, int64_t width) {
+    const T* x = first + outer * length * inner + column;
     Total totals[kPanel];
-    std::copy_n(x, width, totals);
-    for (int64_t i = 1; i < length; ++i)
-      for (int64_t c = 0; c < width; ++c) totals[c] = merge(totals[c], x[i * inner + c]);
-    std::copy_n(totals, width, out);
+    std::copy_n(x, together * width, totals);
+    for (int64_t i = together; i < length; i += together)
+      for (int64_t c = 0, end = lesser(together, length - i) * width; c < end; ++c)
+        totals[c] = merge(totals[c], x[i * inner + c]);
+    for (int64_t c = together * width - 1; c >= width; --c) totals[c - width] = merge(totals[c - width], totals[c]);
+    std::copy_n(totals, width, out + outer * inner + column);
+  };
+  for_lanes(reduce.lanes, integer_cost(reduce.dtype), row, panel);
+}
+
+void reduce_integers(const IntegerReduce& reduce) {
+  with_number(reduce.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      switch (reduce.op) {
+        case ReduceOp::Sum: return integer_reduce<T, uint64_t>(reduce, [](uint64_t a, uint64_t b) { return a + b; });
+        case ReduceOp::Product:
+          return integer_reduce<T, uint64_t>(reduce, [](uint64_t a, uint64_t b) { return a * b; });
+        case ReduceOp::Max: return integer_reduce<T, T>(reduce, [](T a, T b) { return std::max(a, b); });
+        default: return integer_reduce<T, T>(reduce, [](T a, T b) { return std::min(a, b); });
+      }
+    }
   });
+}
+
+// True also if either is NaN.
+template <bool kLargest, class T>
+bool may_beat(T value, T best) {
+  return kLargest ? !(value <= best) : !(value >= best);
 }
 
 template <bool kLargest, class T>
@@ -58,7 +72,9 @@ int64_t best_in_row(const T* x, int64_t length) {
   int64_t index = 0;
   for (int64_t start = 0; start < length; start += kBlock) {
     const int64_t end = lesser(start + kBlock, length);
-    if (start > 0 && end - start == kBlock && !any_may_beat<kLargest>(x + start, best)) continue;
+    if (start > 0 && end - start == kBlock &&
+        !any_in_block(x + start, [=](T v) { return may_beat<kLargest>(v, best); }))
+      continue;
     for (int64_t i = start; i < end; ++i) {
       if (x[i] != x[i]) return i;
       index += (i - index) & -static_cast<int64_t>(kLargest ? x[i] > best : x[i] < best);
@@ -70,131 +86,109 @@ int64_t best_in_row(const T* x, int64_t length) {
 
 template <bool kLargest, class T>
 void arg_reduce(const ArgReduce& reduce) {
-  for_wide_panels(reduce.lanes, 0.5, [=](int64_t outer, int64_t column, int64_t width) {
-    const int64_t length = reduce.lanes.length, inner = reduce.lanes.inner;
+  const int64_t length = reduce.lanes.length, inner = reduce.lanes.inner, together = rows_together(reduce.lanes);
+  const auto row = [=](int64_t outer) {
+    const T* x = static_cast<const T*>(reduce.x) + outer * length;
+    static_cast<T*>(reduce.values)[outer] = x[reduce.indices[outer] = best_in_row<kLargest>(x, length)];
+  };
+  const auto panel = [=](int64_t outer, int64_t column, int64_t width) {
     const T* x = static_cast<const T*>(reduce.x) + outer * length * inner + column;
-    T* values = static_cast<T*>(reduce.values) + outer * inner + column;
-    int64_t* indices = reduce.indices + outer * inner + column;
-    if (inner == 1) {
-      *values = x[*indices = best_in_row<kLargest>(x, length)];
-      return;
-    }
-    std::copy_n(x, width, values);
-    std::fill_n(indices, width, 0);
-    for (int64_t i = 1; i < length; ++i)
-      for (int64_t c = 0; c < width; ++c)
-        if (may_beat<kLargest>(x[i * inner + c], values[c]) && values[c] == values[c])
-          values[c] = x[i * inner + c], indices[c] = i;
-  });
-}
-
-template <bool kLargest, class T>
-void running_extreme(const RunningExtreme& job) {
-  for_wide_panels(job.lanes, 1, [=](int64_t outer, int64_t column, int64_t width) {
-    const int64_t length = job.lanes.length, inner = job.lanes.inner;
-    const T* x = static_cast<const T*>(job.x) + outer * length * inner + column;
-    int64_t* indices = job.indices + outer * length * inner + column;
-    if (inner == 1) {
-      // Whether an element wins is too hard to predict for a branch, unlike whether it is NaN.
-      T best = x[0];
-      for (int64_t i = 0, best_at = 0; i < length; ++i) {
-        indices[i] = best_at += (i - best_at) & -int64_t{formula::takes_over(kLargest, x[i], best)};
-        best = kLargest ? std::max(best, x[i]) : std::min(best, x[i]);
-        if (x[i] != x[i]) [[unlikely]]
-          best = x[i];
-      }
-      return;
-    }
     T best[kPanel];
-    int64_t best_at[kPanel];
-    std::copy_n(x, width, best);
-    std::fill_n(best_at, width, 0);
-    for (int64_t i = 0; i < length; ++i)
-      for (int64_t c = 0; c < width; ++c) {
+    int64_t at[kPanel];  // where the wider row starts
+    const auto beats = [](T value, T other) { return may_beat<kLargest>(value, other) & (other == other); };
+    std::copy_n(x, together * width, best);
+    std::fill_n(at, together * width, 0);
+    for (int64_t i = together; i < length; i += together)
+      for (int64_t c = 0, end = lesser(together, length - i) * width; c < end; ++c) {
         const T value = x[i * inner + c];
-        const bool wins = formula::takes_over(kLargest, value, best[c]);
-        best[c] = wins ? value : best[c];
-        indices[i * inner + c] = best_at[c] = wins ? i : best_at[c];
+        const bool wins = beats(value, best[c]);
+        best[c] = wins ? value : best[c], at[c] = wins ? i : at[c];
       }
-  });
+    for (int64_t r = 1; r < together; ++r)
+      for (int64_t c = 0; c < width; ++c) {
+        const T value = best[r * width + c];
+        const int64_t position = at[r * width + c] + r;
+        const bool wins = beats(value, best[c]) | (!beats(best[c], value) & (position < at[c]));
+        best[c] = wins ? value : best[c], at[c] = wins ? position : at[c];
+      }
+    std::copy_n(best, width, static_cast<T*>(reduce.values) + outer * inner + column);
+    std::copy_n(at, width, reduce.indices + outer * inner + column);
+  };
+  for_lanes(reduce.lanes, 0.5, row, panel);
 }
 
-// A running result that is more precise than T: a double for a float, and a compensated sum for a double.
-template <class T, bool kProduct>
-struct Running {
-  std::conditional_t<std::is_integral_v<T>, uint64_t, double> total;
-  double lost;
-
-  void reset() { total = kProduct, lost = 0; }
-  T take(T value) {
-    if constexpr (std::is_same_v<T, double> && !kProduct) {
-      const double sum = total + value, taken = sum - total;
-      lost += (total - (sum - taken)) + (value - taken);
-      total = sum;
-      return lost == lost ? total + lost : total;
-    }
-    return static_cast<T>(total = kProduct ? total * value : total + value);
-  }
-};
-
-template <class T, bool kProduct>
-void scan(const Scan& scan) {
-  for_panels(scan.lanes, 0.7, [&](int64_t outer, int64_t column, int64_t width) {
-    const int64_t length = scan.lanes.length, inner = scan.lanes.inner;
-    const T* x = static_cast<const T*>(scan.x) + outer * length * inner + column;
-    T* out = static_cast<T*>(scan.out) + outer * length * inner + column;
-    if (inner == 1) {
-      Running<T, kProduct> running;
-      running.reset();
-      for (int64_t i = 0; i < length; ++i) out[i] = running.take(x[i]);
-      return;
-    }
-    Running<T, kProduct> running[kPanel];
-    for (int64_t c = 0; c < width; ++c) running[c].reset();
-    for (int64_t at = 0; at < length * inner; at += inner)
-      for (int64_t c = 0; c < width; ++c) out[at + c] = running[c].take(x[at + c]);
-  });
+// Neighbours count in different `ways` of the bins, so that equal ones need not wait for each other.
+template <class T>
+void count_into(const Histogram histogram, int64_t begin, int64_t end, int64_t* counts, int64_t ways) {
+  const T* x = static_cast<const T*>(histogram.x);
+  const auto bins = static_cast<uint64_t>(histogram.bins);
+  const auto count = [&](int64_t i, int64_t way) {
+    if (const uint64_t bin = histogram.bin(x[i]); bin < bins) ++counts[(way & (ways - 1)) * bins + bin];
+  };
+  for (; begin + 4 <= end; begin += 4)
+    for (int way = 0; way < 4; ++way) count(begin + way, way);
+  for (; begin < end; ++begin) count(begin, 0);
 }
-
-DType bool_as_bytes(DType dtype) { return dtype == DType::Bool ? DType::UInt8 : dtype; }
 
 }  // namespace
 
+// Lanes too few to share among the threads are cut into equal pieces, and a rest.
 template <>
-void Backend::run(const Context&, const IntegerReduce& reduce) {
-  with_type(bool_as_bytes(reduce.dtype), [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
-      switch (reduce.op) {
-        case ReduceOp::Sum: return integer_reduce<T, uint64_t>(reduce, [](uint64_t a, T b) { return a + b; });
-        case ReduceOp::Product: return integer_reduce<T, uint64_t>(reduce, [](uint64_t a, T b) { return a * b; });
-        case ReduceOp::Max: return integer_reduce<T, T>(reduce, [](T a, T b) { return std::max(a, b); });
-        default: return integer_reduce<T, T>(reduce, [](T a, T b) { return std::min(a, b); });
-      }
-    }
-  });
+void Backend::run(const Context& context, const IntegerReduce& reduce) {
+  const auto [outer, length, inner] = reduce.lanes;
+  const int64_t pieces = threads_for(cost_of(reduce.lanes, integer_cost(reduce.dtype)));
+  if (outer > 1 || ceil_div(inner, kPanel) >= pieces || length < 2 * pieces) return reduce_integers(reduce);
+  const Scratch scratch(context, (pieces + 1) * inner * sizeof(int64_t));
+  int64_t* partial = scratch.as<int64_t>();
+  const int64_t each = length / pieces, rest = length % pieces;
+  reduce_integers({reduce.op, reduce.dtype, reduce.x, partial, {pieces, each, inner}});
+  const char* last = static_cast<const char*>(reduce.x) + pieces * each * inner * item_size(reduce.dtype);
+  if (rest) reduce_integers({reduce.op, reduce.dtype, last, partial + pieces * inner, {1, rest, inner}});
+  reduce_integers({reduce.op, DType::Int64, partial, reduce.out, {1, pieces + (rest > 0), inner}});
 }
 
 template <>
 void Backend::run(const Context&, const ArgReduce& reduce) {
-  with_type(bool_as_bytes(reduce.dtype), [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, bool>) reduce.largest ? arg_reduce<true, T>(reduce) : arg_reduce<false, T>(reduce);
+  with_number(reduce.dtype,
+              [&]<class T>(T) { reduce.largest ? arg_reduce<true, T>(reduce) : arg_reduce<false, T>(reduce); });
+}
+
+template <>
+void Backend::run(const Context&, const DropRepeats& job) {
+  with_number(job.dtype, [&]<class T>(T) {
+    const T* x = static_cast<const T*>(job.x);
+    T* out = static_cast<T*>(job.out);
+    T previous = out[0] = x[0];
+    int64_t found = 1;
+#pragma GCC unroll 4
+    for (int64_t i = 1, count = job.count; i < count; ++i) {
+      const T value = out[found] = x[i];
+      found += value != std::exchange(previous, value);
+    }
+    *job.found = found;
   });
 }
 
 template <>
-void Backend::run(const Context&, const RunningExtreme& job) {
-  with_type(bool_as_bytes(job.dtype), [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, bool>)
-      job.largest ? running_extreme<true, T>(job) : running_extreme<false, T>(job);
+void Backend::run(const Context& context, const Histogram& histogram) {
+  const int64_t count = histogram.count, bins = histogram.bins;
+  const Nanoseconds cost = static_cast<double>(count) * (is_floating(histogram.dtype) ? 1.5 : 0.5);
+  // Copies of the bins must be worth clearing and adding up.
+  const int64_t parts = greater(lesser(threads_for(cost), count / (2 * bins)), 1);
+  const int64_t ways = bins <= 256 && count >= 64 * parts * bins ? 4 : 1, pitch = round_up(ways * bins, 8);
+  const int64_t copied = parts * ways > 1 ? parts : 0;
+  const Scratch scratch(context, copied * pitch * sizeof(int64_t));
+  parallel_tasks(parts, cost, static_cast<int>(parts), [&](int64_t part, int) {
+    int64_t* counts = copied ? scratch.as<int64_t>() + part * pitch : histogram.counts;
+    if (copied) std::fill_n(counts, pitch, 0);
+    with_number(histogram.dtype, [&]<class T>(T) {
+      count_into<T>(histogram, count * part / parts, count * (part + 1) / parts, counts, ways);
+    });
   });
-}
-
-template <>
-void Backend::run(const Context&, const Scan& contract) {
-  with_type(contract.dtype, [&]<class T>(T) {
-    if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, int64_t>)
-      contract.product ? scan<T, true>(contract) : scan<T, false>(contract);
-  });
+  for (int64_t copy = 0; copy < copied * ways; ++copy) {
+    const int64_t* counts = scratch.as<int64_t>() + copy / ways * pitch + copy % ways * bins;
+    for (int64_t bin = 0; bin < bins; ++bin) histogram.counts[bin] += counts[bin];
+  }
 }
 
 }  // namespace pydl::cpu::generic

@@ -1,8 +1,7 @@
 """Lengths of vectors, and products and distances between them."""
 
-import pydl
 from pydl import _C
-from pydl._C import InvalidValueError, Tensor
+from pydl._C import InvalidValueError, Tensor, pdist
 from pydl._C.nn import linear
 from pydl.nn import _checks
 from pydl.nn._checks import Ints
@@ -12,7 +11,7 @@ __all__ = ["bilinear", "cosine_similarity", "normalize", "pairwise_distance", "p
 
 def normalize(input: Tensor, p: float = 2.0, dim: Ints = 1, eps: float = 1e-12) -> Tensor:
     """Divides each vector along `dim` by its p-norm, or by `eps` if that is larger."""
-    return input / pydl.norm(input, p, dim, keepdim=True).clamp(min=eps)
+    return input / input.norm(p, dim, True).clamp(min=eps)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
@@ -23,7 +22,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last axis."""
-    return pydl.norm(x1 - x2 + eps, p, -1, keepdim=keepdim)
+    return (x1 - x2 + eps).norm(p, -1, keepdim)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -38,10 +37,3 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     halfway = linear(input2, weight.flatten(0, 1)).reshape(*input2.shape[:-1], *weight.shape[:2])
     output = (halfway * input1.unsqueeze(-2)).sum(-1)
     return output if bias is None else output + _checks.per_channel("bilinear", "bias", bias, output, output.ndim - 1)
-
-
-def pdist(input: Tensor, p: float = 2) -> Tensor:
-    """The distance of each row of (N, D) from each later one."""
-    _checks.axis_count("pdist", input, 2)
-    first, second = pydl.triu_indices(len(input), len(input), 1, device=input.device)
-    return (input[first] - input[second]).norm(p, 1)
