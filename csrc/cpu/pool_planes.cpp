@@ -70,6 +70,13 @@ struct Box {
     for (int64_t layer = 0; layer < layers; ++layer)
       for (int64_t row = kSkipFirst && layer == 0; row < height; ++row) visit(layer * deep + row * down);
   }
+  // The same, with the width. The compiler can tell from it when a row is one partial vector, and drop the loop.
+  template <class Visit>
+  PYDL_INLINE void for_wide_rows(const Visit& visit) const {
+    if (width < kLanes)
+      return for_rows([&, n = greater(1, lesser(width, kLanes - 1))](int64_t row) PYDL_LAMBDA { visit(row, n); });
+    for_rows([&](int64_t row) PYDL_LAMBDA { visit(row, width); });
+  }
   PYDL_INLINE int64_t last_tap() const { return (layers - 1) * deep + (height - 1) * down + (width - 1) * right; }
 };
 
@@ -138,8 +145,8 @@ struct Largest {
     if (box.width < kWide || box.right > 1 || box.last_tap() >= kExact) return put(place, winner(place.x, box));
     Vec best(-kInfinity), sum(0);
     Words taps = Words::filled(0);
-    box.for_rows([&](int64_t row) PYDL_LAMBDA {
-      for_vectors(box.width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    box.for_wide_rows([&](int64_t row, int64_t width) PYDL_LAMBDA {
+      for_vectors(width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
         Vec value = Vec::load(place.x + row + i, n);
         sum += value;
         if (n < kLanes) value = select(Mask::first(n), value, Vec(-kInfinity));
@@ -204,9 +211,9 @@ struct Mean {
         sum += box.width == 1 ? x[0] : box.width == 2 ? x[0] + x[1] : x[0] + x[1] + x[2];
       });
     } else {
-      box.for_rows([&](int64_t row) PYDL_LAMBDA {
+      box.for_wide_rows([&](int64_t row, int64_t width) PYDL_LAMBDA {
         Vec line(-0.0);  // row by row, a large window rounds less
-        for_vectors(box.width, [&](int64_t i, int64_t n) PYDL_LAMBDA { line += Vec::load(place.x + row + i, n); });
+        for_vectors(width, [&](int64_t i, int64_t n) PYDL_LAMBDA { line += Vec::load(place.x + row + i, n); });
         sums += line;
       });
       sum = reduce_sum(sums);

@@ -66,7 +66,32 @@ struct Arrays {
   real* result;
 };
 
+constexpr int kFew = 4;
+
+// Softmaxes of up to kFew values stay in registers.
+void forward_few(const Strip strip, bool logarithm, const Arrays arrays) {
+  const auto for_rows = [&](const auto& visit) PYDL_LAMBDA {
+#pragma GCC unroll 4
+    for (int row = 0; row < kFew; ++row)
+      if (row < strip.length) visit(row);
+  };
+  for_vectors(strip.width, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+    Vec values[kFew] = {}, peak = Peak::identity(), sum(0);
+    for_rows([&](int row)
+                 PYDL_LAMBDA { peak = max(peak, values[row] = Vec::load(arrays.first + row * strip.stride + i, n)); });
+    for_rows([&](int row) PYDL_LAMBDA {
+      const Vec shifted = values[row] - peak, term = exp_nonpositive(shifted);
+      values[row] = logarithm ? shifted : term, sum += term;
+    });
+    const Vec last = logarithm ? log(sum) : Vec(1) / sum;
+    for_rows([&](int row) PYDL_LAMBDA {
+      (logarithm ? values[row] - last : values[row] * last).store(arrays.result + row * strip.stride + i, n);
+    });
+  });
+}
+
 void forward(const Strip strip, bool logarithm, const Arrays& arrays) {
+  if (strip.length <= kFew) return forward_few(strip, logarithm, arrays);
   const real* x = arrays.first;
   real* y = arrays.result;
   Vec peaks[kStripVectors], sums[kStripVectors];
@@ -136,7 +161,9 @@ void run(Direction direction, bool logarithm, const Arrays& arrays, int64_t rows
   if (3 * inner < 2 * vectors * kLanes && rows >= kLanes / 2 && columns * inner * kLanes / 2 <= kMostPacked)
     return run_interleaved(direction, logarithm, arrays, rows, columns, inner);
   const Nanoseconds cost = static_cast<double>(rows * vectors * (columns + 2)) * (kSingle ? 6 : 14);
-  const int64_t wanted = greater(ceil_div(vectors, kStripVectors), ceil_div(threads_for(cost), rows));
+  // Threads that shared out narrower strips would keep taking the lines at their borders from each other.
+  const int64_t shares = lesser(ceil_div(threads_for(cost), rows), inner / (8 * kLine));
+  const int64_t wanted = greater(ceil_div(vectors, kStripVectors), shares);
   const int64_t width = ceil_div(vectors, wanted) * kLanes, strips = ceil_div(inner, width);
   parallel_ranges(rows * strips, 1, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {

@@ -288,7 +288,7 @@ Tensor max_unpool(const Tensor& x, const Tensor& indices, const PoolOptions& opt
   checked_numel(sizes);
   Dims flat = sizes.slice(0, lead);
   flat.push_back(sizes.slice(lead, x.dim()).product());
-  const Tensor out = scatter_(zeros(flat, x), -1, flatten(indices, lead, -1), flatten(x, lead, -1), false);
+  const Tensor out = scatter(Into::Own, zeros(flat, x), -1, flatten(indices, lead, -1), flatten(x, lead, -1), false);
   return axes == 1 ? out : view(out, sizes);
 }
 
