@@ -44,33 +44,49 @@ PYDL_INLINE void parallel_rows(int64_t rows, int64_t columns, const Body& body) 
   parallel_ranges(rows, 1, static_cast<double>(rows) * per_row, body);
 }
 
-// A short row would wait for its maximum, its sum and then the logarithm or reciprocal of that. So a block of rows goes
-// through each pass together, and a vector holds all their sums.
+// A short row would wait for its maximum, its sum and then the logarithm or reciprocal of that. So up to kLanes rows go
+// through each pass together. Returns a vector of their sums, and calls use(offset, term) on all the terms in order.
+template <class Use>
+PYDL_INLINE Vec sum_short_rows(const real* x, int64_t rows, int64_t columns, real* peaks, const Use& use) {
+  real sums[kLanes] = {};
+  for (int64_t row = 0; row < rows; ++row) peaks[row] = row_peak(x + row * columns, columns)[0];
+  for (int64_t row = 0; row < rows; ++row) {
+    Vec sum(0);
+    for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+      __builtin_prefetch(x + (row + kLanes) * columns + i);
+      const Vec term = exp_nonpositive(Vec::load(x + row * columns + i, n) - Vec(peaks[row]));
+      sum += n == kLanes ? term : select(Mask::first(n), term, Vec(0));
+      use(row * columns + i, term);
+    });
+    sums[row] = reduce_sum(sum);
+  }
+  return Vec::load(sums);
+}
+
+// `columns`, in a form that lets the compiler prune the loops over a row of at most kVectors.
+template <int kVectors>
+PYDL_INLINE int64_t bounded(int64_t columns) {
+  return greater(1, lesser(columns, kVectors * kLanes));
+}
+
 template <bool kLog, int kVectors>
 void softmax_short_rows(const Softmax& softmax, int64_t begin, int64_t end) {
-  const int64_t columns = greater(1, lesser(softmax.columns, kVectors * kLanes));  // which prunes the loops
-  real peaks[kLanes], sums[kLanes] = {};
+  const int64_t columns = bounded<kVectors>(softmax.columns);
+  real peaks[kLanes], lasts[kLanes];
   Vec terms[kLog ? 1 : kLanes * kVectors];
   for (; begin < end; begin += kLanes) {
     const real* x = static_cast<const real*>(softmax.x) + begin * columns;
     real* y = static_cast<real*>(softmax.y) + begin * columns;
     const int64_t rows = lesser(kLanes, end - begin);
-    for (int64_t row = 0; row < rows; ++row) peaks[row] = row_peak(x + row * columns, columns)[0];
     Vec* term = terms;
-    for (int64_t row = 0; row < rows; ++row) {
-      Vec sum(0);
-      for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-        __builtin_prefetch(x + (row + kLanes) * columns + i), __builtin_prefetch(y + row * columns + i, 1);
-        const Vec own = exp_nonpositive(Vec::load(x + row * columns + i, n) - Vec(peaks[row]));
-        sum += n == kLanes ? own : select(Mask::first(n), own, Vec(0));
-        if constexpr (!kLog) *term++ = own;
-      });
-      sums[row] = reduce_sum(sum);
-    }
-    (kLog ? log(Vec::load(sums)) : Vec(1) / Vec::load(sums)).store(sums);
+    const Vec sums = sum_short_rows(x, rows, columns, peaks, [&](int64_t at, Vec own) PYDL_LAMBDA {
+      __builtin_prefetch(y + at, 1);
+      if constexpr (!kLog) *term++ = own;
+    });
+    (kLog ? log(sums) : Vec(1) / sums).store(lasts);
     term = terms;
     for (int64_t row = 0; row < rows; ++row)
-      for_vectors(columns, [&, peak = Vec(peaks[row]), last = Vec(sums[row])](int64_t i, int64_t n) PYDL_LAMBDA {
+      for_vectors(columns, [&, peak = Vec(peaks[row]), last = Vec(lasts[row])](int64_t i, int64_t n) PYDL_LAMBDA {
         const int64_t at = row * columns + i;
         (kLog ? Vec::load(x + at, n) - peak - last : *term++ * last).store(y + at, n);
       });
@@ -117,6 +133,41 @@ struct Shares {
   PYDL_INLINE real weight(int64_t c) const { return weights ? weights[c] : 1; }
   PYDL_INLINE Vec weight(int64_t i, int64_t n) const { return weights ? Vec::load(weights + i, n) : Vec(1); }
 };
+
+// Writes the results of a row, given the maximum and log(sum(exp(x - maximum))) of one that counts.
+PYDL_INLINE void put_loss(const CrossEntropy& entropy, const Shares& shares, int64_t row, int64_t columns, real peak,
+                          real log_sum, FirstFault& fault) {
+  const real* x = static_cast<const real*>(entropy.input.logits) + row * columns;
+  const int64_t target = entropy.input.targets[row];
+  real loss = 0;
+  if (entropy.input.counts(target)) {
+    loss = shares.on_target * shares.weight(target) * (log_sum - (x[target] - peak));
+    if (shares.smooth)
+      loss += shares.on_each * fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+                return shares.weight(i, n) * (Vec(log_sum) - (Vec::load(x + i, n) - Vec(peak)));
+              })[0];
+  } else {
+    peak = log_sum = 0;
+    if (target != entropy.input.ignore_index) fault.report(row, target);
+  }
+  static_cast<real*>(entropy.loss)[row] = loss;
+  static_cast<real*>(entropy.normaliser)[2 * row] = peak;
+  static_cast<real*>(entropy.normaliser)[2 * row + 1] = log_sum;
+}
+
+template <int kVectors>
+void short_losses(const CrossEntropy& entropy, int64_t begin, int64_t end, FirstFault& fault) {
+  const int64_t columns = bounded<kVectors>(entropy.input.columns);
+  const Shares shares(entropy.input);
+  real peaks[kLanes], log_sums[kLanes];
+  for (; begin < end; begin += kLanes) {
+    const real* x = static_cast<const real*>(entropy.input.logits) + begin * columns;
+    const int64_t rows = lesser(kLanes, end - begin);
+    log(sum_short_rows(x, rows, columns, peaks, [](int64_t, Vec) {})).store(log_sums);
+    for (int64_t row = 0; row < rows; ++row)
+      put_loss(entropy, shares, begin + row, columns, peaks[row], log_sums[row], fault);
+  }
+}
 
 }  // namespace
 
@@ -165,7 +216,9 @@ void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
   const Shares shares(input);
   const real all_weights =
       shares.smooth ? fold_row<Sum>(input.columns, [&](int64_t i, int64_t n) { return shares.weight(i, n); })[0] : 0;
-  parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
+  const auto dloss_of = [&](int64_t row)
+                            PYDL_LAMBDA { return (dlosses ? dlosses[row * wanted.dloss_stride] : 1) / divisor; };
+  const auto differentiate = [&](int64_t begin, int64_t end) {
     const int64_t columns = input.columns;
     for (int64_t row = begin; row < end; ++row) {
       const real* x = static_cast<const real*>(input.logits) + row * columns;
@@ -176,7 +229,7 @@ void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
         continue;
       }
       const real* normaliser = static_cast<const real*>(entropy.normaliser) + 2 * row;
-      const real dloss = (dlosses ? dlosses[row * wanted.dloss_stride] : 1) / divisor;
+      const real dloss = dloss_of(row);
       const real target_share = shares.on_target * shares.weight(target);
       const Vec peak(normaliser[0]), log_sum(normaliser[1]);
       const Vec scale(dloss * (target_share + shares.on_each * all_weights)), spread(dloss * shares.on_each);
@@ -185,8 +238,16 @@ void Backend::run(const Context&, const CrossEntropyBackward& entropy) {
         const Vec gradient = scale * exp_nonpositive(Vec::load(x + i, n) - peak - log_sum);
         (smooth ? gradient - spread * shares.weight(i, n) : gradient).store(dx + i, n);
       });
-      dx[target] -= dloss * target_share;
     }
+    // Reading an element straight after the partial store of its vector would stall.
+    for (int64_t row = begin; row < end; ++row)
+      if (const int64_t target = input.targets[row]; input.counts(target))
+        static_cast<real*>(wanted.dlogits)[row * columns + target] -=
+            dloss_of(row) * (shares.on_target * shares.weight(target));
+  };
+  const int64_t step = greater(1, kPrefetch / input.columns);
+  parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += step) differentiate(begin, lesser(begin + step, end));
   });
 }
 
@@ -197,28 +258,19 @@ void Backend::run(const Context& context, const CrossEntropy& entropy) {
   FirstFault fault;
   parallel_rows(input.rows, input.columns, [&](int64_t begin, int64_t end) {
     const int64_t columns = input.columns;
+    if (columns <= kShort * kLanes)
+      return (columns <= kLanes ? short_losses<1> : short_losses<kShort>)(entropy, begin, end, fault);
     int64_t ahead = -1;  // the row whose peak is known
     Vec peak_ahead(0);
     for (int64_t row = begin; row < end; ++row) {
       const real* x = static_cast<const real*>(input.logits) + row * columns;
-      const int64_t target = input.targets[row];
       Vec peak(0), log_sum(0);
-      real loss = 0;
-      if (input.counts(target)) {
+      if (input.counts(input.targets[row])) {
         peak = peak_ahead = ahead == row ? peak_ahead : row_peak(x, columns);
         ahead = lesser(row + 1, end - 1);
         log_sum = log(sum_exponentials(x, x + (ahead - row) * columns, columns, peak_ahead, kDiscard));
-        loss = shares.on_target * shares.weight(target) * (log_sum[0] - (x[target] - peak[0]));
-        if (shares.smooth)
-          loss += shares.on_each * fold_row<Sum>(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-                    return shares.weight(i, n) * (log_sum - (Vec::load(x + i, n) - peak));
-                  })[0];
-      } else if (target != input.ignore_index) {
-        fault.report(row, target);
       }
-      static_cast<real*>(entropy.loss)[row] = loss;
-      static_cast<real*>(entropy.normaliser)[2 * row] = peak[0];
-      static_cast<real*>(entropy.normaliser)[2 * row + 1] = log_sum[0];
+      put_loss(entropy, shares, row, columns, peak[0], log_sum[0], fault);
     }
   });
   fault.raise_if_any(context.op, Fault::Label, input.columns);
