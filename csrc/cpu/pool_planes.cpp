@@ -2,7 +2,7 @@
 // taken alone, and if it is wide, a vector of its row at a time.
 #include "cpu/pool_planes.h"
 
-#include "cpu/fold.h"
+#include "cpu/simd/math.h"
 #include "cpu/simd/words.h"
 #include "cpu/walk.h"
 
@@ -13,72 +13,6 @@ constexpr int64_t kWide = 4;        // narrower windows are quicker without vect
 constexpr int64_t kMostLines = 32;  // at a time, so that the windows at their ends are still in the cache
 // The rows of a window are streams that stop too often for the processor to follow, so they are fetched this far ahead.
 constexpr int64_t kAhead = 8192 / sizeof(real);
-
-// A window's taps on one axis, and that axis' factor of its divisor.
-struct Span {
-  int64_t begin, count;
-  real divisor;
-};
-
-// How many windows end within the input.
-int64_t whole_windows(const Window& window) {
-  const int64_t room = window.input + window.padding - window.span();
-  return room < 0 ? 0 : room / window.stride + 1;
-}
-
-// The windows of all three axes. The columns in [first, last) are those that share vectors, and have no entry.
-class Spans {
- public:
-  Spans(const Context& context, const PoolShape& shape, bool shared, bool count_padding, int64_t divisor)
-      : first(shared ? lesser(ceil_div(shape.columns.padding, shape.columns.stride), shape.columns.output) : 0),
-        last(shared ? greater(first, whole_windows(shape.columns)) : 0),
-        scratch_(context,
-                 (shape.layers.output + shape.rows.output + shape.columns.output - (last - first)) * sizeof(Span)) {
-    Span* next = scratch_.as<Span>();
-    const auto list = [&](const Window& window, int64_t begin, int64_t end, int64_t fixed) {
-      const Span* listed = next;
-      for (int64_t out = begin; out < end; ++out) {
-        const formula::Taps taps = formula::pool_taps(window, shape.adaptive, out);
-        const int64_t length = taps.end - taps.begin;
-        const int64_t count = window.dilation == 1 ? length : ceil_div(length, window.dilation);
-        *next++ = {taps.begin, count, static_cast<real>(divisor ? fixed : count_padding ? taps.padded_count : count)};
-      }
-      return listed;
-    };
-    layers = list(shape.layers, 0, shape.layers.output, divisor);
-    rows = list(shape.rows, 0, shape.rows.output, 1);
-    columns = list(shape.columns, 0, first, 1);
-    list(shape.columns, last, shape.columns.output, 1);
-    shared_divisor = divisor ? 1 : static_cast<real>(shape.columns.kernel);
-  }
-
-  const int64_t first, last;
-  const Span *layers, *rows, *columns;
-  real shared_divisor;
-
- private:
-  Scratch scratch_;
-};
-
-// The taps of a window, as offsets from its corner.
-struct Box {
-  int64_t layers, height, width;
-  int64_t deep, down, right;
-
-  template <bool kSkipFirst = false, class Visit>
-  PYDL_INLINE void for_rows(const Visit& visit) const {
-    for (int64_t layer = 0; layer < layers; ++layer)
-      for (int64_t row = kSkipFirst && layer == 0; row < height; ++row) visit(layer * deep + row * down);
-  }
-  // The same, with the width. The compiler can tell from it when a row is one partial vector, and drop the loop.
-  template <class Visit>
-  PYDL_INLINE void for_wide_rows(const Visit& visit) const {
-    if (width < kLanes)
-      return for_rows([&, n = greater(1, lesser(width, kLanes - 1))](int64_t row) PYDL_LAMBDA { visit(row, n); });
-    for_rows([&](int64_t row) PYDL_LAMBDA { visit(row, width); });
-  }
-  PYDL_INLINE int64_t last_tap() const { return (layers - 1) * deep + (height - 1) * down + (width - 1) * right; }
-};
 
 // A window, or the first of several neighbours.
 struct Place {
@@ -370,70 +304,6 @@ void pool_forward(const PoolShape& shape, const Spans& spans, const void* x, con
   });
 }
 
-// The positions [begin, end) of one axis, which all lie in just the windows [first, last).
-struct Stretch {
-  int64_t begin, end, first, last;
-};
-
-// Cuts an axis into at most 2 * output + 1 stretches, and returns their end.
-Stretch* cut(const Window& window, const Span* spans, Stretch* to) {
-  for (int64_t begin = 0, first = 0, last = 0; begin < window.input; begin = to++->end) {
-    while (last < window.output && spans[last].begin <= begin) ++last;
-    while (first < last && spans[first].begin + spans[first].count <= begin) ++first;
-    const int64_t next = last < window.output ? spans[last].begin : window.input;
-    *to = {begin, first < last ? lesser(next, spans[first].begin + spans[first].count) : next, first, last};
-  }
-  return to;
-}
-
-// The gradient of a mean is constant over each box that three stretches make.
-void spread_means(const Context& context, const AvgPool& pool, const Spans& spans) {
-  const PoolShape shape = pool.shape;
-  const Scratch scratch(context,
-                        (2 * (shape.layers.output + shape.rows.output + shape.columns.output) + 3) * sizeof(Stretch));
-  Stretch *layers = scratch.as<Stretch>(), *rows = cut(shape.layers, spans.layers, layers);
-  Stretch *columns = cut(shape.rows, spans.rows, rows), *ends = cut(shape.columns, spans.columns, columns);
-  const int64_t pitch = shape.columns.input, area = shape.rows.input * pitch, volume = shape.layers.input * area;
-  const int64_t fronts = rows - layers, tops = columns - rows, bands = shape.batch * fronts * tops;
-  const int64_t outputs = shape.columns.output, heights = shape.rows.output;
-  const Nanoseconds cost =
-      5 * static_cast<double>(bands * (ends - columns)) + 0.12 * static_cast<double>(shape.batch * volume);
-  parallel_ranges(bands, 1, cost, [&](int64_t begin, int64_t end) {
-    int64_t plane = begin / tops / fronts;
-    const Stretch *layer = layers + begin / tops % fronts, *row = rows + begin % tops;
-    for (; begin < end; ++begin) {
-      const real* dy = static_cast<const real*>(pool.from) + plane * shape.layers.output * heights * outputs;
-      real* dx = static_cast<real*>(pool.to) + plane * volume + layer->begin * area + row->begin * pitch;
-      const auto first_row = [&](int64_t deep, int64_t high) PYDL_LAMBDA {
-        const Span *front = spans.layers + layer->first, *top = spans.rows + row->first, *sides = spans.columns;
-        const real* corner = dy + (layer->first * heights + row->first) * outputs;
-        for (const Stretch* column = columns; column != ends; ++column) {
-          real sum = 0;
-#pragma GCC unroll 1
-          for (int64_t c = column->first; c < column->last; ++c)
-            for (int64_t l = 0; l < deep; ++l)
-#pragma GCC unroll 1
-              for (int64_t r = 0; r < high; ++r)
-                sum += corner[(l * heights + r) * outputs + c] / (front[l].divisor * top[r].divisor * sides[c].divisor);
-          for_vectors(column->end - column->begin,
-                      [sum, to = dx + column->begin](int64_t i, int64_t n) PYDL_LAMBDA { Vec(sum).store(to + i, n); });
-        }
-      };
-      const int64_t deep = layer->last - layer->first, high = row->last - row->first;
-      deep == 1 && high == 1 ? first_row(1, 1) : first_row(deep, high);
-      const Box band{layer->end - layer->begin, row->end - row->begin, pitch, area, pitch, 1};
-      if (band.layers * band.height > 1)
-        for_vectors(pitch, [&](int64_t i, int64_t n) PYDL_LAMBDA {
-          const Vec values = Vec::load(dx + i, n);
-          band.for_rows<true>([&](int64_t offset) PYDL_LAMBDA { values.store(dx + offset + i, n); });
-        });
-      if (++row != columns) continue;
-      row = rows;
-      if (++layer == rows) layer = layers, ++plane;
-    }
-  });
-}
-
 }  // namespace
 
 void pool_planes(const Context& context, const MaxPool& pool) {
@@ -444,9 +314,8 @@ void pool_planes(const Context& context, const MaxPool& pool) {
 }
 
 void pool_planes(const Context& context, const AvgPool& pool) {
-  const Spans spans(context, pool.shape, !pool.backward && shares_vectors(pool.shape), pool.count_padding,
-                    pool.divisor);
-  if (pool.backward) return spread_means(context, pool, spans);
+  if (pool.backward) return spread_means(context, pool);
+  const Spans spans(context, pool.shape, shares_vectors(pool.shape), pool.count_padding, pool.divisor);
   pool_forward(pool.shape, spans, pool.from, Mean{static_cast<real*>(pool.to)});
 }
 

@@ -72,7 +72,7 @@ Tensor resized(In x, Any size, Any factors, Any mode, std::optional<bool> corner
     const char* axes;
   } kModes[] = {{Filter::Nearest, 3, 5, "3 or 4 or 5"},
                 {Filter::NearestExact, 3, 5, "3 or 4 or 5"},
-                {Filter::None, 3, 4, "3 or 4"},
+                {Filter::None, 3, 5, "3 or 4 or 5"},
                 {Filter::Linear, 3, 3, "3"},
                 {Filter::Linear, 4, 4, "4"},
                 {Filter::Cubic, 4, 4, "4"},

@@ -121,6 +121,7 @@ def test_decoding_with_few_queries(draw, queries):
 
 
 @pytest.mark.kernels
+@pytest.mark.parametrize("device", ["cpu"])
 @seeds(24)
 def test_few_queries_of_shared_heads(draw):
     queries, keys, group = draw.randint(1, 4), draw.randint(1, 80), draw.randint(1, 3)

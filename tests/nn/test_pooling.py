@@ -81,6 +81,8 @@ def test_adaptive_windows_on_planes_and_volumes(draw, seed):
     axes = seed % 3 + 1
     x, size = planes(draw, axes, [1] * axes), draw.ints(axes, 1, draw.choice([3, 7]))
     row_major(draw, f"adaptive_avg_pool{axes}d", x, size)
+    if x.ndim == axes + 2:
+        draw.function("interpolate", x, size, mode="area")
     if axes < 3:
         row_major(draw, f"adaptive_max_pool{axes}d", x, size, return_indices=True)
         row_major(draw, f"adaptive_max_pool{axes}d", x.detach(), size)
