@@ -6,16 +6,70 @@
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
-const Algorithm& algorithm_for(const Correlation& job) {
-  if (job.inputs == 1 && job.outputs == 1 && job.groups > 1) return depthwise;
-  return winograd_wins(job) ? winograd : direct;
+constexpr double kTinyWork = 2e4;      // in multiply-adds: choosing would take longer than it could save
+constexpr int64_t kLongestLine = 384;  // that is not cut into bands
+
+// The algorithms cut an image, and transform it, between its rows, so a single row can do better as a column.
+bool is_line(const Correlation& job) {
+  return job.image.height == 1 && job.image.row_fold.size == 1 && job.image.row_fold.padding == 0 &&
+         job.rows.kernel == 1 && job.rows.output == 1 && job.rows.padding == 0;
 }
 
-void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
-  if (const int64_t pixels = best_widening(job, out); pixels > 1)
-    return correlate_widened(context, job, filters, out, pixels);
-  algorithm_for(job).correlate(context, job, filters, out);
+Correlation turned(const Correlation& job) {
+  return {job.batch, job.groups, job.inputs, job.outputs, job.columns, job.rows, job.image.turned()};
 }
+
+// The way of least work to solve a job.
+struct Plan {
+  Plan(const Correlation& job, bool may_widen) : work(job.multiply_adds()) {
+    if (job.inputs == 1 && job.outputs == 1 && job.groups > 1) {
+      algorithm = &depthwise;
+      return;
+    }
+    if (work < kTinyWork) return;
+    const bool line = is_line(job);
+    turns = line && job.columns.output > kLongestLine;
+    work *= 0.9;  // a tie goes to the most exact
+    consider(winograd, job, 1, false);
+    consider(winograd_by_columns, line ? turned(job) : job, 1, line);
+    if (!may_widen || job.groups > 1 || job.columns.dilation > 1 || job.taps() == 0) return;
+    for (int64_t pixels = 2; pixels * job.outputs <= kLanes && pixels <= job.columns.output; ++pixels) {
+      const Correlation wide = widened(job, pixels);
+      consider(direct, wide, pixels, false);
+      consider(winograd_by_columns, wide, pixels, false);
+    }
+  }
+
+  void consider(const Algorithm& other, const Correlation& job, int64_t pixels, bool is_turned) {
+    if (const double needed = other.work(job); needed < work)
+      algorithm = &other, work = needed, widening = pixels, turns = is_turned;
+  }
+
+  const Algorithm* algorithm = &direct;
+  double work;
+  int64_t widening = 1;
+  bool turns = false;
+};
+
+void correlate(const Context& context, const Correlation& job, Filters filters, const Destination& out) {
+  const Plan plan(job, true);
+  if (plan.widening > 1) return correlate_widened(context, *plan.algorithm, job, filters, out, plan.widening);
+  if (!plan.turns) return plan.algorithm->correlate(context, job, filters, out);
+  filters.row_step = filters.column_step;
+  plan.algorithm->correlate(context, turned(job), filters, {out.images.turned(), out.bias});
+}
+
+bool folding_wins(const Correlation& job) {
+  if (job.groups > 1 || job.rows.stride * job.columns.stride == 1 || job.rows.dilation * job.columns.dilation > 1 ||
+      job.multiply_adds() < kTinyWork)
+    return false;
+  const Correlation small = folded(job);
+  // Moving a value of the image costs about 16 multiply-adds, and one of the weights, which is not vectorised, 64.
+  const double moving = 16.0 * small.inputs * (small.pixels() + 4 * small.taps() * small.outputs);
+  return Plan(small, false).work + moving < 0.9 * Plan(job, true).work;
+}
+
+PYDL_INLINE int64_t weight_count(const Correlation& job) { return job.groups * job.outputs * job.inputs * job.taps(); }
 
 // The input positions phase, phase + stride, ... meet only some of the taps. For them, the input gradient is a
 // correlation of stride 1 over dy, with those taps in reverse order.
@@ -39,6 +93,25 @@ struct Phase {
   int64_t first_tap = 0, tap_step = 0;
 };
 
+// Fills the image of the convolution `forward` with its gradient.
+void input_gradient(const Context& context, const Correlation& forward, const Images& dy, const real* weights,
+                    const real* bias) {
+  const Window &down = forward.rows, &across = forward.columns;
+  const int64_t taps = forward.taps();
+  for (int64_t r = 0; r < lesser(down.stride, down.input); ++r)
+    for (int64_t c = 0; c < lesser(across.stride, across.input); ++c) {
+      const Phase rows(down, r), columns(across, c);
+      Images dx = forward.image;
+      dx.data = dx.at(0, r, c), dx.height = rows.window.output, dx.width = columns.window.output;
+      dx.row_stride *= down.stride, dx.column_stride *= across.stride;
+      correlate(context,
+                {forward.batch, forward.groups, forward.outputs, forward.inputs, rows.window, columns.window, dy},
+                {weights, forward.inputs * taps, taps, taps, rows.first_tap * across.kernel + columns.first_tap,
+                 rows.tap_step * across.kernel, columns.tap_step},
+                {dx, bias});
+    }
+}
+
 // Adds up the partial sums, and writes them in the order of the weight: [groups * outputs, inputs * taps].
 void gather_weight_gradient(const Correlation& job, const PartialSums& sums, real* dweight) {
   const int64_t channels = job.groups * job.outputs, taps = job.taps(), length = job.inputs * taps;
@@ -61,13 +134,47 @@ void gather_weight_gradient(const Correlation& job, const PartialSums& sums, rea
   });
 }
 
+void weight_gradient(const Context& context, const Correlation& given, const Images& dy, real* dweight, real* dbias) {
+  const Plan plan(given, false);
+  const Correlation job = plan.turns ? turned(given) : given;
+  const int threads = threads_for(cost_of_products(plan.algorithm->work(job)));
+  const int64_t count = plan.algorithm->partial_sums(job, threads);
+  const int64_t size = weight_count(job), stride = round_up(size + dy.channels, kLine);
+  const Scratch scratch(context, count * stride * sizeof(real));
+  const PartialSums sums{scratch.as<real>(), count, size, stride, threads, dbias != nullptr};
+  for (int64_t part = 0; dbias && part < count; ++part) fill_zeros(sums.bias(part), dy.channels);
+  plan.algorithm->weight_gradient(context, job, plan.turns ? dy.turned() : dy, sums);
+  gather_weight_gradient(job, sums, dweight);
+  if (!dbias) return;
+  fill_zeros(dbias, dy.channels);
+  add_pixels(sums.bias(0), count, stride, dy.channels, dbias);
+}
+
+Correlation forward_job(const ConvShape& s, const void* x, bool planar) {
+  return {s.batch,
+          s.groups,
+          s.in_channels / s.groups,
+          s.out_channels / s.groups,
+          s.rows,
+          s.columns,
+          Images::dense(x, s.rows.input, s.columns.input, s.in_channels, planar)};
+}
+
+Images outputs_of(const ConvShape& s, const void* y, bool planar) {
+  return Images::dense(y, s.rows.output, s.columns.output, s.out_channels, planar);
+}
+
+template <class Contract>
+bool is_matrix_product(const Contract& conv) {
+  return conv.shape.is_pointwise() && !conv.planar.x && !conv.planar.y;
+}
+
 }  // namespace
 
 template <>
 void Backend::run(const Context& context, const ConvForward& conv) {
-  const ConvShape& s = conv.shape;
-  const Correlation job = forward_job(s, conv.x);
-  if (s.is_pointwise())
+  const Correlation job = forward_job(conv.shape, conv.x, conv.planar.x);
+  if (is_matrix_product(conv))
     return run(context, Gemm{1,
                              job.pixels(),
                              job.outputs,
@@ -76,53 +183,44 @@ void Backend::run(const Context& context, const ConvForward& conv) {
                              {conv.weight, 1, job.inputs},
                              conv.bias,
                              conv.y});
-  if (folding_wins(conv.shape)) return run_folded(context, conv);
   const FlushDenormals flush;
-  const int64_t taps = job.taps(), row = s.columns.output * s.out_channels;
-  correlate(
-      context, job, {static_cast<const real*>(conv.weight), taps, job.inputs * taps, taps, 0, s.columns.kernel, 1},
-      {static_cast<real*>(conv.y), s.rows.output * row, row, s.out_channels, static_cast<const real*>(conv.bias)});
+  const Destination out{outputs_of(conv.shape, conv.y, conv.planar.y), static_cast<const real*>(conv.bias)};
+  if (!folding_wins(job)) return correlate(context, job, Filters::dense(job, conv.weight), out);
+  const Correlation small = folded(job);
+  const Scratch weights(context, weight_count(small) * sizeof(real));
+  fold_weights(job, static_cast<const real*>(conv.weight), weights.as<real>());
+  correlate(context, small, Filters::dense(small, weights.as<real>()), out);
 }
 
 template <>
 void Backend::run(const Context& context, const ConvBackwardInput& conv) {
-  const ConvShape& s = conv.shape;
-  const Correlation forward = forward_job(s, nullptr);
-  if (s.is_pointwise())
+  const Correlation job = forward_job(conv.shape, conv.dx, conv.planar.x);
+  if (is_matrix_product(conv))
     return run(context, Gemm{1,
-                             forward.pixels(),
-                             forward.inputs,
-                             forward.outputs,
-                             {conv.dy, forward.outputs, 1},
-                             {conv.weight, forward.inputs, 1},
+                             job.pixels(),
+                             job.inputs,
+                             job.outputs,
+                             {conv.dy, job.outputs, 1},
+                             {conv.weight, job.inputs, 1},
                              conv.bias,
                              conv.dx});
-  if (folding_wins(conv.shape)) return run_folded(context, conv);
   const FlushDenormals flush;
-  const int64_t taps = forward.taps(), row = s.columns.input * s.in_channels;
-  for (int64_t r = 0; r < lesser(s.rows.stride, s.rows.input); ++r)
-    for (int64_t c = 0; c < lesser(s.columns.stride, s.columns.input); ++c) {
-      const Phase rows(s.rows, r), columns(s.columns, c);
-      const Correlation job{s.batch,
-                            s.groups,
-                            forward.outputs,
-                            forward.inputs,
-                            rows.window,
-                            columns.window,
-                            static_cast<const real*>(conv.dy)};
-      correlate(
-          context, job,
-          {static_cast<const real*>(conv.weight), forward.inputs * taps, taps, taps,
-           rows.first_tap * s.columns.kernel + columns.first_tap, rows.tap_step * s.columns.kernel, columns.tap_step},
-          {static_cast<real*>(conv.dx) + r * row + c * s.in_channels, s.rows.input * row, s.rows.stride * row,
-           s.columns.stride * s.in_channels, static_cast<const real*>(conv.bias)});
-    }
+  const Images dy = outputs_of(conv.shape, conv.dy, conv.planar.y);
+  const auto *weights = static_cast<const real*>(conv.weight), *bias = static_cast<const real*>(conv.bias);
+  if (!folding_wins(job)) return input_gradient(context, job, dy, weights, bias);
+  Correlation small = folded(job);
+  const Scratch small_weights(context, weight_count(small) * sizeof(real));
+  const Scratch small_dx(context, job.batch * small.rows.input * small.columns.input * small.inputs * sizeof(real));
+  small.image = Images::dense(small_dx.as<real>(), small.rows.input, small.columns.input, small.inputs, false);
+  fold_weights(job, weights, small_weights.as<real>());
+  input_gradient(context, small, dy, small_weights.as<real>(), nullptr);
+  unfold_image(job, small_dx.as<real>(), bias);
 }
 
 template <>
 void Backend::run(const Context& context, const ConvBackwardWeight& conv) {
-  const Correlation job = forward_job(conv.shape, conv.x);
-  if (conv.shape.is_pointwise())
+  const Correlation job = forward_job(conv.shape, conv.x, conv.planar.x);
+  if (is_matrix_product(conv) && !conv.dbias)
     return run(context, Gemm{1,
                              job.outputs,
                              job.inputs,
@@ -131,15 +229,14 @@ void Backend::run(const Context& context, const ConvBackwardWeight& conv) {
                              {conv.x, job.inputs, 1},
                              nullptr,
                              conv.dweight});
-  if (folding_wins(conv.shape)) return run_folded(context, conv);
   const FlushDenormals flush;
-  const Algorithm& algorithm = algorithm_for(job);
-  const int64_t count = algorithm.partial_sums(job, threads_for(cost_of_products(job.multiply_adds())));
-  const int64_t size = job.taps() * job.inputs * job.groups * job.outputs;
-  const Scratch scratch(context, count * size * sizeof(real));
-  const PartialSums sums{scratch.as<real>(), count, size};
-  algorithm.weight_gradient(context, job, static_cast<const real*>(conv.dy), sums);
-  gather_weight_gradient(job, sums, static_cast<real*>(conv.dweight));
+  const Images dy = outputs_of(conv.shape, conv.dy, conv.planar.y);
+  real *dweight = static_cast<real*>(conv.dweight), *dbias = static_cast<real*>(conv.dbias);
+  if (!folding_wins(job)) return weight_gradient(context, job, dy, dweight, dbias);
+  const Correlation small = folded(job);
+  const Scratch weights(context, weight_count(small) * sizeof(real));
+  weight_gradient(context, small, dy, weights.as<real>(), dbias);
+  unfold_weights(job, weights.as<real>(), dweight);
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -8,154 +8,160 @@ namespace {
 constexpr int64_t kBandPixels = 384;
 constexpr int64_t kPieceInputs = 32;  // packed at a time
 
-PYDL_INLINE void fill_zeros(real* to, int64_t count) {
-  for_vectors(count, [&](int64_t i, int64_t lanes) PYDL_LAMBDA { Vec(0).store(to + i, lanes); });
-}
-
-// The input positions that `outputs` neighbouring windows cover.
-PYDL_INLINE int64_t reach(const Window& w, int64_t outputs) {
-  return w.kernel ? (outputs - 1) * w.stride + w.span() : 0;
-}
-
 // A band is up to `lines` rows of the output, which may run on from one image into the next. It holds the channels
 // of `bundle` neighbouring groups, since those of one may be too few to be worth a copy.
 class Bands {
  public:
-  Bands(const Correlation& job, int64_t fewest_tasks) : job_(job), width_(reach(job.columns, job.columns.output)) {
+  // With `stages_outputs`, the band's outputs, or their gradients, need room in the cache too.
+  Bands(const Correlation& job, int64_t fewest_tasks, bool stages_outputs)
+      : job_(job), width_(reach(job.columns, job.columns.output)) {
     const auto inside = [](const Window& w) { return w.padding <= 0 && reach(w, w.output) - w.padding <= w.input; };
+    const Images& image = job.image;
     bundles = ceil_div(job.groups, job.inputs < 2 * kLanes ? 8 * kLanes / job.inputs : 1);
     bundle = ceil_div(job.groups, bundles);
     bundles = ceil_div(job.groups, bundle);
-    channels_ = bundle * job.inputs;
-    staged_ = bundles > 1 || !inside(job.rows) || !inside(job.columns);
-    pitch_ = (staged_ ? width_ : job.columns.input) * channels_;
-    const int64_t line_size = greater(pitch_, 1) * greater(job.rows.stride, ceil_div(job.rows.span(), job.rows.output));
+    // The microkernel reads single values, so with one tap even planes can stay where they are.
+    staged_ =
+        image.folded() || (image.planar() ? job.taps() != 1 : bundles > 1) || !inside(job.rows) || !inside(job.columns);
+    pixel_step_ = staged_ ? bundle * job.inputs : image.column_stride;
+    pitch_ = staged_ ? width_ * pixel_step_ : image.row_stride;
+    channel_step = staged_ ? 1 : image.channel_stride;
+    const int64_t output_line = stages_outputs ? job.columns.output * bundle * job.outputs : 0;
+    const int64_t line_size = output_line + greater(width_, 1) * bundle * job.inputs *
+                                                greater(job.rows.stride, ceil_div(job.rows.span(), job.rows.output));
     lines = lesser(ceil_div(kBandPixels, job.columns.output), greater(cache_budget() / 2 / line_size, 1));
-    lines = greater(lesser(lines, ceil_div(job.batch * job.rows.output * bundles, fewest_tasks)), 1);
-    lines = lesser(lines, job.batch * job.rows.output);
+    lines = lesser(lesser(lines, ceil_div(job.lines() * bundles, fewest_tasks)), job.lines());
     const int64_t images = (lines - 1) / job.rows.output + 2;
-    stage_size = staged_ ? round_up((lines * job.rows.stride + images * reach(job.rows, 1)) * pitch_, kLanes) : 0;
-    offset_count = (2 * job.columns.output + 1) * lines;
+    stage_size =
+        staged_ ? round_up((lines * job.rows.stride + images * reach(job.rows, 1)) * pitch_ + kLanes, kLine) : 0;
+    output_size = stages_outputs ? round_up(lines * output_line + kLanes, kLine) : 0;
+    offsets_size = round_up((2 * job.columns.output + 1) * lines * sizeof(int64_t) / sizeof(real), kLine);
   }
 
   Span groups_of(int64_t index) const { return {index * bundle, lesser(bundle, job_.groups - index * bundle)}; }
+  Span inputs_of(Span groups) const { return {groups.first * job_.inputs, groups.count * job_.inputs}; }
+  Span outputs_of(Span groups) const { return {groups.first * job_.outputs, groups.count * job_.outputs}; }
 
-  // Makes the patches of `count` lines from `first` on readable. Returns the base of the first group's, and fills in
-  // where the first patch of each line starts.
-  const real* prepare(Span groups, int64_t first, int64_t count, real* stage, int64_t* starts) const {
-    const Window& rows = job_.rows;
+  // Makes the patches of a band readable, and returns the base of the first group's. The offsets begin with where the
+  // first patch of each line starts.
+  const real* prepare(Span groups, Span band, real* scratch) const {
+    real* stage = scratch + offsets_size;
+    int64_t* starts = reinterpret_cast<int64_t*>(scratch);
+    const Images& image = job_.image;
+    const Span columns{-job_.columns.padding, width_};
     int64_t used = 0;
-    for (int64_t line = 0; line < count;) {
-      const int64_t n = (first + line) / rows.output, row = (first + line) % rows.output, top = rows.position(row, 0);
-      const int64_t run = lesser(count - line, rows.output - row);
-      const int64_t start = staged_ ? used : (n * rows.input + top) * pitch_ - job_.columns.padding * channels_;
-      for (int64_t i = 0; i < run; ++i) starts[line++] = start + i * rows.stride * pitch_;
-      for (int64_t i = 0; staged_ && i < reach(rows, run); ++i, used += pitch_)
-        stage_row(groups, n, top + i, stage + used);
-    }
-    return staged_ ? stage : job_.image;
+    for_each_image(band, job_.rows.output, [&](int64_t n, Span own, int64_t done) {
+      const Span rows{job_.rows.position(own.first, 0), reach(job_.rows, own.count)};
+      const int64_t start = staged_ ? used : image.at(n, rows.first, columns.first) - image.data;
+      for (int64_t i = 0; i < own.count; ++i) starts[done + i] = start + i * line_step();
+      if (!staged_ || !job_.taps()) return;
+      image.read({n, rows, columns}, inputs_of(groups), {stage + used, pixel_step_, pitch_});
+      used += rows.count * pitch_;
+    });
+    return staged_ ? stage : image.at(0, 0, 0, inputs_of(groups).first);
   }
 
-  // From one patch to the next in a line, and from a patch's start to one of its taps.
-  int64_t step() const { return job_.columns.stride * channels_; }
-  int64_t tap_offset(int64_t r, int64_t c) const {
-    return r * job_.rows.dilation * pitch_ + c * job_.columns.dilation * channels_;
+  void fetch_next(Span groups, Span band, Lookahead& ahead) const {
+    ahead.add(job_.image, job_.batch, {band.end(), band.count}, job_.rows.output, inputs_of(groups),
+              job_.rows.span() / 2);
   }
 
-  int64_t bundle, bundles, lines, stage_size, offset_count;
+  // From one patch to the next in a line, to the one below it, and from a patch's start to one of its taps.
+  int64_t step() const { return job_.columns.stride * pixel_step_; }
+  int64_t line_step() const { return job_.rows.stride * pitch_; }
+  int64_t tap_offset(int64_t tap) const {
+    return tap / job_.columns.kernel * job_.rows.dilation * pitch_ +
+           tap % job_.columns.kernel * job_.columns.dilation * pixel_step_;
+  }
+
+  // How many taps at a time have their inputs in one run: all, those of a row of the window, or one.
+  int64_t joined_taps() const {
+    const int64_t width = job_.columns.kernel;
+    if (job_.taps() == 0 || (width > 1 && tap_offset(1) != job_.inputs)) return 1;
+    return tap_offset(width) == width * job_.inputs ? job_.taps() : width;
+  }
+
+  // A band's scratch memory holds its offsets, the stage of its inputs, and that of its outputs.
+  int64_t scratch_size() const { return offsets_size + stage_size + output_size; }
+  real* outputs_in(real* scratch) const { return scratch + offsets_size + stage_size; }
+
+  int64_t bundle, bundles, lines, channel_step, offsets_size, stage_size, output_size;
 
  private:
-  void stage_row(Span groups, int64_t n, int64_t row, real* to) const {
-    const int64_t channels = channels_, padding = job_.columns.padding;
-    const int64_t begin = greater(padding, 0), end = lesser(job_.columns.input + padding, width_);
-    if (row < 0 || row >= job_.rows.input || begin >= end) return fill_zeros(to, pitch_);
-    fill_zeros(to, begin * channels);
-    const int64_t run = bundles == 1 ? end - begin : 1, length = run * groups.count * job_.inputs;
-    for (int64_t column = begin; column < end; column += run)
-      copy_run(to + column * channels, job_.pixel(n, row, column - padding) + groups.first * job_.inputs, length);
-    fill_zeros(to + end * channels, (width_ - end) * channels);
-  }
-
   const Correlation& job_;
-  int64_t width_, channels_, pitch_;
+  int64_t width_, pixel_step_, pitch_;
   bool staged_;
 };
 
-// The matrix whose row (r, c, input) holds the weights of `outputs`, for the `depth` inputs from to[0] on. Writes the
-// rows of `inputs`.
-void pack_filters(const Correlation& job, const Filters& filters, int64_t group, Span inputs, Span outputs,
-                  int64_t depth, real* to) {
-  const Packing packing{job.taps() * depth, outputs.count};
-  const int64_t pitch = packing.pitch();
-  for (int64_t output = 0; output < outputs.count; output += kLanes)
-    filters.copy(job, group, inputs, {outputs.first + output, lesser(kLanes, outputs.count - output)},
-                 {to + packing.at(0, output), pitch, job.columns.kernel * depth * pitch, depth * pitch});
-}
-
-// The product of a band's patches, with all but its columns and inner axis. `offsets` has bands.offset_count values.
+// The product of a band's patches, with all but its columns and inner axis. Its rows are those of `out`, unless that
+// needs a stage.
 Product band_product(const Correlation& job, const Bands& bands, Span groups, Span lines, const Destination& out,
-                     real* stage, int64_t* offsets) {
+                     real* scratch) {
   const int64_t width = job.columns.output, pixels = lines.count * width;
-  int64_t *from = offsets, *to = from + pixels, *starts = to + pixels;
-  Product product{pixels, 0, 0, bands.prepare(groups, lines.first, lines.count, stage, starts), {0, from}, 1};
+  int64_t *starts = reinterpret_cast<int64_t*>(scratch), *from = starts + lines.count, *to = from + pixels;
+  Product product{pixels, 0, 0, bands.prepare(groups, lines, scratch), {0, from}, bands.channel_step};
   product.c_rows = {0, to};
-  for (int64_t line = 0; line < lines.count; ++line) {
-    const int64_t start = starts[line], step = bands.step(), stride = out.column_stride;
-    const int64_t target = out.at((lines.first + line) / job.rows.output, (lines.first + line) % job.rows.output, 0);
-    for (int64_t i = 0, pixel = line * width; i < width; ++i)
-      from[pixel + i] = start + i * step, to[pixel + i] = target + i * stride;
-  }
+  for_each_image(lines, job.rows.output, [&](int64_t n, Span rows, int64_t done) {
+    for (int64_t line = 0; line < rows.count; ++line) {
+      const int64_t start = starts[done + line], step = bands.step(), stride = out.images.column_stride;
+      const int64_t target = out.images.at(n, rows.first + line, 0) - out.images.data;
+      for (int64_t i = 0, pixel = (done + line) * width; i < width; ++i)
+        from[pixel + i] = start + i * step, to[pixel + i] = target + i * stride;
+    }
+  });
   return product;
 }
 
-// The threads share the pixels out, and all read one packed copy of the weights.
+// The threads share the pixels out.
 void correlate_by_bands(const Context& context, const Correlation& job, const Filters& filters,
                         const Destination& out) {
   const Nanoseconds cost = cost_of_products(job.multiply_adds());
   const int threads = threads_for(cost);
   const Packing packing{job.taps() * job.inputs, job.outputs};
-  const int64_t lines = job.batch * job.rows.output;
-  const Bands bands(job, threads);
-  const int64_t band_count = lesser(round_up(ceil_div(lines, bands.lines), threads), lines);
+  const bool staged = out.needs_stage(job);
+  const Bands bands(job, threads, staged);
+  const int64_t band_count = lesser(round_up(ceil_div(job.lines(), bands.lines), threads), job.lines());
 
-  // Without dilation, the taps of one row of the window are one run in memory.
-  const int64_t joined = job.columns.dilation == 1 && bands.bundle == 1 ? greater(job.columns.kernel, 1) : 1,
-                runs = job.taps() / joined;
+  const int64_t joined = bands.joined_taps(), runs = job.taps() / joined;
   const int64_t depth = joined * job.inputs, runs_at_once = greater(1024 / depth, 1);
-  const int64_t block = greater(cache_budget() / 2 / (runs_at_once * depth) / kTileColumns, 1) * kTileColumns;
-  const Scratch values(context, (job.groups * packing.size() + threads * bands.stage_size) * sizeof(real));
-  const Scratch offsets(context, (runs + threads * bands.offset_count) * sizeof(int64_t));
-  int64_t* run_offsets = offsets.as<int64_t>() + threads * bands.offset_count;
-  for (int64_t i = 0; i < runs; ++i)
-    run_offsets[i] = bands.tap_offset(i * joined / job.columns.kernel, i * joined % job.columns.kernel);
-  real* weights = values.as<real>() + threads * bands.stage_size;
+  const int64_t block = columns_at_once(greater(lesser(runs, runs_at_once), 1) * depth);
+  const Scratch offsets(context, runs * sizeof(int64_t));
+  int64_t* run_offsets = offsets.as<int64_t>();
+  for (int64_t i = 0; i < runs; ++i) run_offsets[i] = bands.tap_offset(i * joined);
+
   const int64_t pieces = runs ? ceil_div(job.inputs, kPieceInputs) : 0;
-  parallel_for(job.groups * pieces, 0.3 * job.groups * packing.size(), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
+  const auto pack_filters = [&](int64_t, Span own, real* weights) {
+    for (int64_t i = own.first; i < own.end(); ++i) {
       const int64_t group = i / pieces, input = i % pieces * kPieceInputs;
-      pack_filters(job, filters, group, {input, lesser(kPieceInputs, job.inputs - input)}, {0, job.outputs}, job.inputs,
+      filters.pack(job, group, {input, lesser(kPieceInputs, job.inputs - input)}, {0, job.outputs}, job.inputs,
                    weights + group * packing.size() + packing.at(input, 0));
     }
-  });
-
-  parallel_tasks(band_count * bands.bundles, cost, threads, [&](int64_t task, int worker) {
-    const Span groups = bands.groups_of(task % bands.bundles);
-    Product p = band_product(job, bands, groups, share_of(lines, task / bands.bundles, band_count), out,
-                             values.as<real>() + worker * bands.stage_size,
-                             offsets.as<int64_t>() + worker * bands.offset_count);
-    for (int64_t group = groups.first; group < groups.first + groups.count; ++group, p.a += job.inputs)
+  };
+  const auto correlate_band = [&](int64_t, const real* weights, int64_t task, real* scratch) {
+    const Span groups = bands.groups_of(task % bands.bundles), outputs = bands.outputs_of(groups);
+    const Span lines = share_of(job.lines(), task / bands.bundles, band_count);
+    real* results = bands.outputs_in(scratch);
+    Product p = band_product(job, bands, groups, lines, out, scratch);
+    if (staged) p.c_rows = {outputs.count};
+    Lookahead ahead(p.rows * outputs.count * greater(packing.depth, 1));
+    bands.fetch_next(groups, lines, ahead);
+    if (staged) ahead.add(out.images, job.batch, lines, job.rows.output, out.stored(outputs));
+    for (int64_t group = groups.first; group < groups.end(); ++group, p.a += job.inputs * p.step)
       // The weights go by in blocks that stay in cache for the whole band.
       for (int64_t column = 0; column < job.outputs; column += block)
         for (int64_t run = 0; run < greater(runs, 1); run += runs_at_once) {
           const int64_t channel = group * job.outputs + column;
           p.columns = lesser(block, job.outputs - column), p.depth = depth;
           p.b = packing.over(weights + group * packing.size()).from(run * depth, column);
-          p.c = out.data + channel, p.accumulate = run > 0;
+          p.c = staged ? results + channel - outputs.first : out.images.data + channel, p.accumulate = run > 0;
           p.bias = out.bias && run == 0 ? out.bias + channel : nullptr;
           p.runs = lesser(runs_at_once, runs - run), p.run_offsets = {0, run_offsets + run};
-          multiply(p);
+          ahead.multiply(p);
         }
-  });
+    if (staged) out.write(job, lines, outputs, results);
+  };
+  tasks_with_filters(context, {1, job.groups * packing.size(), job.groups * pieces}, pack_filters,
+                     {band_count * bands.bundles, cost, threads, bands.scratch_size()}, correlate_band);
 }
 
 // All pixels are one band, and the threads share the weights out: each piece is packed just before its one use.
@@ -164,93 +170,115 @@ void correlate_by_filters(const Context& context, const Correlation& job, const 
   constexpr int64_t kPieceOutputs = 64;
   const Nanoseconds cost = cost_of_products(job.multiply_adds());
   const int threads = threads_for(cost);
+  const bool staged = out.needs_stage(job);
   const int64_t taps = job.taps(), depth = round_up(ceil_div(256, taps), kPieceInputs);
   const int64_t piece_size = taps * depth * kPieceOutputs;
-  const Scratch values(context, (bands.stage_size + threads * piece_size) * sizeof(real));
-  const Scratch offsets(context, (taps + bands.offset_count) * sizeof(int64_t));
+  const int64_t own_size = piece_size + (staged ? (job.pixels() + 1) * kPieceOutputs : 0);
+  const Scratch offsets(context, taps * sizeof(int64_t));
   int64_t* tap_offsets = offsets.as<int64_t>();
-  for (int64_t i = 0; i < taps; ++i) tap_offsets[i] = bands.tap_offset(i / job.columns.kernel, i % job.columns.kernel);
-  const Product band = band_product(job, bands, {0, 1}, {0, bands.lines}, out, values.as<real>(), tap_offsets + taps);
+  for (int64_t i = 0; i < taps; ++i) tap_offsets[i] = bands.tap_offset(i);
 
   const ColumnBlocks blocks(job.outputs, kPieceOutputs, threads);
-  parallel_tasks(blocks.count, cost, threads, [&](int64_t task, int worker) {
+  const Scratch shared(context, bands.scratch_size() * sizeof(real));
+  const Product band = band_product(job, bands, {0, 1}, {0, bands.lines}, out, shared.as<real>());
+  tasks_with_scratch(context, {blocks.count, cost, threads, own_size}, [&](int64_t task, real* weights, bool) {
     const Span outputs = blocks[task];
-    real* weights = values.as<real>() + bands.stage_size + worker * piece_size;
     Product p = band;
     p.columns = outputs.count, p.runs = taps, p.run_offsets = {0, tap_offsets};
-    p.c = out.data + outputs.first, p.bias = out.bias ? out.bias + outputs.first : nullptr;
+    p.c = out.images.data + outputs.first, p.bias = out.bias ? out.bias + outputs.first : nullptr;
+    if (staged) p.c = weights + piece_size, p.c_rows = {outputs.count};
     for (int64_t input = 0; input < job.inputs; input += depth, p.bias = nullptr, p.accumulate = true) {
-      p.a = band.a + input, p.depth = lesser(depth, job.inputs - input);
-      pack_filters(job, filters, 0, {input, p.depth}, outputs, p.depth, weights);
+      p.a = band.a + input * p.step, p.depth = lesser(depth, job.inputs - input);
+      filters.pack(job, 0, {input, p.depth}, outputs, p.depth, weights);
       p.b = Packing{taps * p.depth, outputs.count}.over(weights);
       multiply(p);
     }
+    if (staged) out.write(job, {0, bands.lines}, outputs, p.c);
   });
 }
 
 void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
-  const int64_t lines = job.batch * job.rows.output;
-  const Bands all(job, 1);
-  if (job.groups == 1 && all.lines == lines && job.outputs >= 4 * kLanes && job.taps() * job.inputs >= job.pixels())
-    return correlate_by_filters(context, job, all, filters, out);
+  if (job.groups == 1 && job.outputs >= 4 * kLanes && job.taps() * job.inputs >= job.pixels())
+    if (const Bands all(job, 1, false); all.lines == job.lines())
+      return correlate_by_filters(context, job, all, filters, out);
   correlate_by_bands(context, job, filters, out);
 }
 
 // Blocks of output channels are independent tasks; the pixels are cut up only as far as threads would be idle.
-int64_t output_blocks(const Correlation& job) {
-  return Bands(job, 1).bundles * ceil_div(job.outputs, 2 * kTileColumns);
-}
+constexpr int64_t kGradientColumns = 2 * kTileColumns;
 
 int64_t partial_sums(const Correlation& job, int threads) {
-  const int64_t blocks = output_blocks(job);
-  return blocks % threads == 0 || blocks >= 6 * threads ? 1 : lesser(threads, job.batch * job.rows.output);
+  const int64_t per_group = ceil_div(job.outputs, kGradientColumns), blocks = Bands(job, 1, false).bundles * per_group;
+  return blocks % threads == 0 || blocks >= 6 * threads ? 1 : lesser(threads, job.lines());
+}
+
+// Some lines and channels of dy, as the right operand of a product. `room` is for a packed copy.
+Panels gradient_panels(const Correlation& job, const Images& dy, Span lines, Span channels, real* room) {
+  const int64_t width = dy.width;
+  const Packing packing{lines.count * width, channels.count};
+  if (dy.planar()) {
+    for (int64_t column = 0; column < channels.count; column += kTileColumns)
+      for_each_image(lines, dy.height, [&](int64_t n, Span rows, int64_t done) {
+        dy.read({n, rows, {0, width}}, {channels.first + column, lesser(kTileColumns, channels.count - column)},
+                {room + packing.at(done * width, column), packing.pitch(), width * packing.pitch()});
+      });
+    return packing.over(room);
+  }
+  const real* first = dy.data + lines.first * width * dy.channels + channels.first;
+  // Lanes past the last column may hold anything, as long as they can be read.
+  const bool in_place =
+      dy.channels <= kTileColumns && (lines.end() < job.lines() - kLanes || dy.channels % kLanes + channels.first == 0);
+  return in_place ? Panels{first, dy.channels, 0} : pack(packing, first, dy.channels, 1, room);
 }
 
 // The transpose of the patches times dy: each line of a band is one run of the inner axis.
-void weight_gradient(const Context& context, const Correlation& job, const real* dy, const PartialSums& sums) {
+void weight_gradient(const Context& context, const Correlation& job, const Images& dy, const PartialSums& sums) {
   const Nanoseconds cost = cost_of_products(job.multiply_adds());
-  const int threads = threads_for(cost);
-  const int64_t lines = job.batch * job.rows.output, width = job.columns.output, channels = job.groups * job.outputs;
-  const Bands bands(job, sums.count);
-  const int64_t rows = job.taps() * job.inputs, blocks = output_blocks(job), per_group = blocks / bands.bundles;
-  const int64_t value_count =
-      bands.stage_size + Packing{bands.lines * width, lesser(job.outputs, 2 * kTileColumns)}.size();
-  const Scratch values(context, threads * value_count * sizeof(real));
-  const Scratch offsets(context, (rows + threads * bands.lines) * sizeof(int64_t));
-  int64_t* row_offsets = offsets.as<int64_t>() + threads * bands.lines;
+  const Bands bands(job, sums.count, false);
+  const int64_t rows = job.taps() * job.inputs, width = job.columns.output;
+  const ColumnBlocks columns(job.outputs, kGradientColumns, 1);
+  const int64_t blocks = bands.bundles * columns.count;
+  const int64_t scratch_size = bands.scratch_size() + Packing{bands.lines * width, columns.widest()}.size();
+  const Scratch offsets(context, rows * sizeof(int64_t));
+  int64_t* row_offsets = offsets.as<int64_t>();
   for (int64_t tap = 0; tap < job.taps(); ++tap)
-    for (int64_t i = 0, start = bands.tap_offset(tap / job.columns.kernel, tap % job.columns.kernel); i < job.inputs;
-         ++i)
-      row_offsets[tap * job.inputs + i] = start + i;
+    for (int64_t i = 0, start = bands.tap_offset(tap); i < job.inputs; ++i)
+      row_offsets[tap * job.inputs + i] = start + i * bands.channel_step;
 
-  parallel_tasks(sums.count * blocks, cost, threads, [&](int64_t task, int worker) {
-    const int64_t part = task / blocks, column = task % per_group * 2 * kTileColumns;
-    const Span groups = bands.groups_of(task % blocks / per_group);
-    const int64_t begin = lines * part / sums.count, end = lines * (part + 1) / sums.count;
-    real* stage = values.as<real>() + worker * value_count;
-    int64_t* starts = offsets.as<int64_t>() + worker * bands.lines;
-    Product p{rows, lesser(2 * kTileColumns, job.outputs - column), width, nullptr, {0, row_offsets}, bands.step()};
-    p.c_rows = {channels}, p.run_offsets = {0, starts};
-    for (int64_t first = begin; first < end; first += bands.lines, p.accumulate = true) {
-      p.runs = lesser(bands.lines, end - first);
-      p.a = bands.prepare(groups, first, p.runs, stage, starts);
-      for (int64_t group = groups.first; group < groups.first + groups.count; ++group, p.a += job.inputs) {
-        const int64_t channel = group * job.outputs + column;
-        const real* gradient = dy + first * width * channels + channel;
-        // Lanes past the last column may hold anything, as long as they can be read.
-        const bool in_place =
-            channels <= kTileColumns && (first + p.runs < lines - kLanes || channels % kLanes + channel == 0);
-        p.b = in_place ? Panels{gradient, channels, 0}
-                       : pack({p.runs * width, p.columns}, gradient, channels, 1, stage + bands.stage_size);
-        p.c = sums[part] + channel;
-        multiply(p);
-      }
-    }
-  });
+  tasks_with_scratch(
+      context, {sums.count * blocks, cost, sums.threads, scratch_size}, [&](int64_t task, real* scratch, bool) {
+        const int64_t part = task / blocks;
+        const Span groups = bands.groups_of(task % blocks / columns.count), block = columns[task % columns.count];
+        const Span own = share_of(job.lines(), part, sums.count);
+        Product p{rows, block.count, 0, nullptr, {0, row_offsets}, width == 1 ? bands.line_step() : bands.step()};
+        p.c_rows = {dy.channels}, p.run_offsets = {0, reinterpret_cast<int64_t*>(scratch)};
+        for (int64_t first = own.first; first < own.end(); first += bands.lines, p.accumulate = true) {
+          const Span lines{first, lesser(bands.lines, own.end() - first)};
+          p.a = bands.prepare(groups, lines, scratch);
+          const bool one_run =
+              first % job.rows.output + lines.count <= job.rows.output && bands.line_step() == width * p.step;
+          p.runs = one_run ? 1 : lines.count, p.depth = one_run ? lines.count * width : width;
+          Lookahead ahead(groups.count * rows * block.count * lines.count * width);
+          bands.fetch_next(groups, lines, ahead);
+          ahead.add(dy, job.batch, {lines.end(), lines.count}, dy.height,
+                    job.groups > 1 ? bands.outputs_of(groups) : block);
+          for (int64_t group = groups.first; group < groups.end(); ++group, p.a += job.inputs * bands.channel_step) {
+            const int64_t channel = group * job.outputs + block.first;
+            p.b = gradient_panels(job, dy, lines, {channel, block.count}, bands.outputs_in(scratch));
+            for (int64_t column = 0; sums.with_bias && column < block.count; column += kTileColumns)
+              add_pixels(p.b.from(0, column).data, lines.count * width, p.b.row_stride,
+                         lesser(kTileColumns, block.count - column), sums.bias(part) + channel + column);
+            p.c = sums[part] + channel;
+            ahead.multiply(p);
+          }
+        }
+      });
 }
+
+double work(const Correlation& job) { return job.multiply_adds(); }
 
 }  // namespace
 
-constinit const Algorithm direct{correlate, partial_sums, weight_gradient};
+constinit const Algorithm direct{work, correlate, partial_sums, weight_gradient};
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -54,4 +54,12 @@ void Filters::copy(const Correlation& job, int64_t group, Span inputs, Span outp
   }
 }
 
+void Filters::pack(const Correlation& job, int64_t group, Span inputs, Span outputs, int64_t depth, real* to) const {
+  const Packing packing{job.taps() * depth, outputs.count};
+  const int64_t pitch = packing.pitch();
+  for (int64_t output = 0; output < outputs.count; output += kLanes)
+    copy(job, group, inputs, {outputs.first + output, lesser(kLanes, outputs.count - output)},
+         {to + packing.at(0, output), pitch, job.columns.kernel * depth * pitch, depth * pitch});
+}
+
 }  // namespace pydl::cpu::PYDL_COPY

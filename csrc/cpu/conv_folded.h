@@ -3,15 +3,18 @@
 // applies.
 #pragma once
 
-#include "cpu/backend.h"
-#include "kernels/conv.h"
+#include "cpu/correlation.h"
 
 namespace pydl::cpu::PYDL_COPY {
 
-bool folding_wins(const ConvShape& shape);
+// For one group and no dilation. The job's image is folded as it is read.
+Correlation folded(const Correlation& job);
 
-void run_folded(const Context& context, const ConvForward& conv);
-void run_folded(const Context& context, const ConvBackwardInput& conv);
-void run_folded(const Context& context, const ConvBackwardWeight& conv);
+// From the weights of `job` to those of folded(job), and back. Both are dense.
+void fold_weights(const Correlation& job, const real* weights, real* to);
+void unfold_weights(const Correlation& job, const real* weights, real* to);
+
+// Fills the image of `job` from `from`, a dense image of folded(job). Both are channels-last. Adds `bias`, if any.
+void unfold_image(const Correlation& job, const real* from, const real* bias);
 
 }  // namespace pydl::cpu::PYDL_COPY

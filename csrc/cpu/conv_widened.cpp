@@ -3,39 +3,18 @@
 #include "cpu/correlation.h"
 
 namespace pydl::cpu::PYDL_COPY {
-namespace {
 
 Correlation widened(Correlation job, int64_t pixels) {
   job.outputs *= pixels;
   job.columns.kernel += (pixels - 1) * job.columns.stride;
   job.columns.stride *= pixels;
-  job.columns.output /= pixels;
+  job.columns.output = ceil_div(job.columns.output, pixels);
   return job;
 }
 
-// The last columns, which do not fill a wide pixel.
-Correlation left_over(Correlation job, int64_t pixels) {
-  job.columns.padding -= job.columns.output / pixels * pixels * job.columns.stride;
-  job.columns.output %= pixels;
-  return job;
-}
-
-}  // namespace
-
-int64_t best_widening(const Correlation& job, const Destination& out) {
-  if (job.groups > 1 || job.columns.dilation > 1 || out.column_stride != job.outputs || job.taps() == 0) return 1;
-  int64_t best = 1;
-  double least = 0.85 * (winograd_wins(job) ? winograd_work(job) : job.multiply_adds());
-  for (int64_t pixels = 2; pixels * job.outputs <= kLanes && pixels <= job.columns.output; ++pixels) {
-    const double work = widened(job, pixels).multiply_adds() + left_over(job, pixels).multiply_adds();
-    if (work < least) best = pixels, least = work;
-  }
-  return best;
-}
-
-void correlate_widened(const Context& context, const Correlation& job, const Filters& filters, const Destination& out,
-                       int64_t pixels) {
-  const Correlation wide = widened(job, pixels), rest = left_over(job, pixels);
+void correlate_widened(const Context& context, const Algorithm& algorithm, const Correlation& job,
+                       const Filters& filters, const Destination& out, int64_t pixels) {
+  const Correlation wide = widened(job, pixels);
   const int64_t taps = wide.taps(), size = wide.outputs * job.inputs * taps;
   const int64_t height = job.rows.kernel, width = job.columns.kernel, vectors = job.inputs * job.taps();
   const Scratch scratch(context, (vectors * kLanes + size + wide.outputs) * sizeof(real));
@@ -49,11 +28,10 @@ void correlate_widened(const Context& context, const Correlation& job, const Fil
     for (int64_t row = 0; row < job.inputs * height; ++row, to += wide.columns.kernel)
       for (int64_t c = 0; c < width; ++c, from += kLanes) to[c] = *from;
   }
-  direct.correlate(context, wide, {weights, taps, job.inputs * taps, taps, 0, wide.columns.kernel, 1},
-                   {out.data, out.image_stride, out.row_stride, wide.outputs, bias});
-  Destination last = out;
-  last.data += wide.columns.output * wide.outputs;
-  if (rest.columns.output) direct.correlate(context, rest, filters, last);
+  Images images = out.images;
+  if (!images.planar() && images.column_stride == job.outputs && images.width % pixels == 0)
+    images.width /= pixels, images.channels = images.column_stride = wide.outputs;
+  algorithm.correlate(context, wide, Filters::dense(wide, weights), {images, out.bias ? bias : nullptr});
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -1,5 +1,5 @@
 // Contracts of 2-D convolution (cross-correlation, as in PyTorch). A transposed convolution is ConvBackwardInput.
-// Images are channels-last and contiguous:
+// Images are contiguous, and channels-last unless the contract's `planar` says otherwise:
 //   x       [batch, rows.input, columns.input, in_channels]
 //   y       [batch, rows.output, columns.output, out_channels]
 //   weight  [out_channels, in_channels / groups, rows.kernel, columns.kernel], contiguous
@@ -22,11 +22,18 @@ struct ConvShape {
   }
 };
 
+// Which of x and y, or of their gradients, are row-major: [batch, channels, rows, columns]. Only the CPU takes those,
+// and in ConvBackwardInput only at stride 1.
+struct PlanarImages {
+  bool x, y;
+};
+
 // y = x * weight + bias [out_channels], which may be null.
 struct ConvForward {
   ConvShape shape;
   const void *x, *weight, *bias;
   void* y;
+  PlanarImages planar = {};
 };
 
 // dx = the gradient for x, + bias [in_channels], which may be null. Pixels that no window covers get the bias.
@@ -34,12 +41,15 @@ struct ConvBackwardInput {
   ConvShape shape;
   const void *dy, *weight, *bias;
   void* dx;
+  PlanarImages planar = {};
 };
 
+// dbias [out_channels] is the sum of dy over the pixels. It may be null, and on the GPU it must be.
 struct ConvBackwardWeight {
   ConvShape shape;
   const void *x, *dy;
-  void* dweight;
+  void *dweight, *dbias = nullptr;
+  PlanarImages planar = {};
 };
 
 }  // namespace pydl

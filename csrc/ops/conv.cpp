@@ -13,47 +13,81 @@
 namespace pydl {
 namespace {
 
-// The same values, channels-last. An image that two kernels read is rearranged once.
-Tensor as_image(const Tensor& x) {
-  return is_channels_last(physical(x)) ? x : copy_(empty_image(x.sizes(), x.dtype(), x), x);
+// The CPU's kernels rearrange a row-major image in cache as they go, except where it would be read or written once for
+// each phase of a stride.
+bool takes_planes(const ConvShape& shape, bool transposed, const Tensor& image) {
+  return image.device().is_cpu() && (!transposed || shape.rows.stride * shape.columns.stride == 1);
 }
+
+bool is_planar(const Tensor& x) { return physical(x).is_contiguous() && !is_channels_last(physical(x)); }
+
+// The same values, in a layout that the kernels take. An image that two of them read is rearranged once.
+Tensor as_image(const ConvShape& shape, bool transposed, const Tensor& x) {
+  const bool fits = is_channels_last(physical(x)) || (is_planar(x) && takes_planes(shape, transposed, x));
+  return fits ? x : copy_(empty_image(x.sizes(), x.dtype(), x), x);
+}
+
+// An image as one kernel reads it.
+struct Operand {
+  Operand(const ConvShape& shape, bool transposed, const Tensor& x)
+      : planar(is_planar(x) && takes_planes(shape, transposed, x)),
+        values(planar ? physical(x) : as_channels_last(x)) {}
+
+  bool planar;
+  Tensor values;
+};
 
 // The three kernels are the three faces of one trilinear form in x, the weight and y. The gradients of each are
-// the other two, so they can be differentiated any number of times.
-Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, const Tensor& y);
+// the other two, so they can be differentiated any number of times. If `y_sums` is defined, it gets the sums of y.
+Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, const Tensor& y, const Tensor& y_sums = {});
 
-// y from x, or if `transposed` x from y.
+// y from x, or if `transposed` x from y. The result is channels-last, unless its reader `wants_planes` and the kernel
+// can write them.
 Tensor image_from(const char* op, const ConvShape& shape, bool transposed, const Tensor& input, const Tensor& weight,
-                  const Tensor& bias) {
+                  const Tensor& bias, bool wants_planes = false) {
   const Dims sizes = transposed ? Dims{shape.batch, shape.in_channels, shape.rows.input, shape.columns.input}
                                 : Dims{shape.batch, shape.out_channels, shape.rows.output, shape.columns.output};
-  const Tensor out = empty_image(sizes, input.dtype(), input);
+  const bool planar = wants_planes && takes_planes(shape, transposed, input);
+  const Tensor out =
+      planar ? Tensor::empty(sizes, input.dtype(), input.device()) : empty_image(sizes, input.dtype(), input);
   if (out.numel()) {
-    const Tensor filters = as_contiguous(weight), offsets = as_contiguous(bias);
-    const Tensor from = as_channels_last(input), to = physical(out);
+    const Tensor filters = as_contiguous(weight), offsets = as_contiguous(bias), to = physical(out);
+    const Operand from(shape, transposed, input);
+    const void *source = from.values.data(), *shift = data_or_null(offsets);
     if (transposed)
-      launch(op, out, ConvBackwardInput{shape, from.data(), filters.data(), data_or_null(offsets), to.data()});
+      launch(op, out, ConvBackwardInput{shape, source, filters.data(), shift, to.data(), {planar, from.planar}});
     else
-      launch(op, out, ConvForward{shape, from.data(), filters.data(), data_or_null(offsets), to.data()});
+      launch(op, out, ConvForward{shape, source, filters.data(), shift, to.data(), {from.planar, planar}});
   }
-  return record(
-      op, out, {input, weight, bias},
-      {requires_grad(weight) ? input : Tensor(), requires_grad(input) ? weight : Tensor()},
-      [op, shape, transposed](Backward& b) {
-        const Tensor grad = as_image(b.grad);
-        if (b.needs(2)) b.give(2, sum(grad, Dims{0, 2, 3}));
-        if (b.needs(1))
-          b.give(1, transposed ? weight_from(op, shape, grad, b.saved(0)) : weight_from(op, shape, b.saved(0), grad));
-        if (b.needs(0)) b.give(0, image_from(op, shape, !transposed, grad, b.saved(1), {}));
-      });
+  return record(op, out, {input, weight, bias},
+                {requires_grad(weight) ? input : Tensor(), requires_grad(input) ? weight : Tensor()},
+                [op, shape, transposed, planar_input = is_planar(input)](Backward& b) {
+                  const Tensor grad = as_image(shape, !transposed && b.needs(0), b.grad);
+                  // The CPU sums the gradient while it is in cache, except in a plain matrix product.
+                  const bool fused = b.needs(1) && b.needs(2) && !transposed && !grad_enabled() && shape.batch &&
+                                     grad.device().is_cpu() && (planar_input || !shape.is_pointwise());
+                  const Tensor sums =
+                      fused ? Tensor::empty({shape.out_channels}, grad.dtype(), grad.device()) : Tensor();
+                  if (b.needs(1))
+                    b.give(1, transposed ? weight_from(op, shape, grad, b.saved(0))
+                                         : weight_from(op, shape, b.saved(0), grad, sums));
+                  if (b.needs(2)) b.give(2, fused ? sums : sum(grad, Dims{0, 2, 3}));
+                  if (b.needs(0)) b.give(0, image_from(op, shape, !transposed, grad, b.saved(1), {}, planar_input));
+                });
 }
 
-Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, const Tensor& y) {
+Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, const Tensor& y, const Tensor& y_sums) {
   const Dims sizes{shape.out_channels, shape.in_channels / shape.groups, shape.rows.kernel, shape.columns.kernel};
   const Tensor out = shape.batch ? Tensor::empty(sizes, x.dtype(), x.device()) : zeros(sizes, x);
   if (shape.batch) {
-    const Tensor inputs = as_channels_last(x), outputs = as_channels_last(y);
-    launch(op, out, ConvBackwardWeight{shape, inputs.data(), outputs.data(), out.data()});
+    const Operand inputs(shape, false, x), outputs(shape, false, y);
+    launch(op, out,
+           ConvBackwardWeight{shape,
+                              inputs.values.data(),
+                              outputs.values.data(),
+                              out.data(),
+                              data_or_null(y_sums),
+                              {inputs.planar, outputs.planar}});
   }
   return record(op, out, {x, y}, {x, y}, [op, shape](Backward& b) {
     if (b.needs(0)) b.give(0, image_from(op, shape, true, b.saved(1), b.grad, {}));
@@ -61,10 +95,13 @@ Tensor weight_from(const char* op, const ConvShape& shape, const Tensor& x, cons
   });
 }
 
-// A 1x1 convolution of a row-major image is a product with each image's planes, which needs no rearranging.
+// A 1x1 convolution of a row-major image is a product with each image's planes, which needs no rearranging. The CPU's
+// kernels are quicker for many channels, unless those leave more of a vector's 16 lanes idle than a plane does.
 bool suits_matmul(const ConvShape& shape, const Tensor& x) {
-  return shape.is_pointwise() && physical(x).is_contiguous() && !is_channels_last(x) &&
-         x.size(2) * x.size(3) >= greater(shape.in_channels, shape.out_channels) / 8 + 64;
+  const int64_t plane = x.size(2) * x.size(3), outputs = shape.out_channels;
+  const auto padding = [](int64_t size) { return static_cast<double>(round_up(size, 16)) / size; };
+  if (!shape.is_pointwise() || !is_planar(x) || plane < greater(shape.in_channels, outputs) / 8 + 64) return false;
+  return !x.device().is_cpu() || lesser(shape.in_channels, outputs) < 32 || padding(outputs) > padding(plane) + 0.04;
 }
 
 Tensor mix_planes(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -106,6 +143,12 @@ struct Call {
 
   Window& window(int i) { return i ? shape.columns : shape.rows; }
 
+  // Dropping an axis needs row-major values, if that is what the result shows.
+  Tensor run(bool transposed, const Tensor& bias) const {
+    const bool wants_planes = (axes == 1 || !batched) && x.is_contiguous();
+    return finish(image_from(op, shape, transposed, as_image(shape, transposed, x), weight, bias, wants_planes));
+  }
+
   Tensor finish(Tensor out) const {
     if (axes == 1) out = squeeze(out, Dims{2});
     return batched ? out : squeeze(out, Dims{0});
@@ -136,7 +179,7 @@ Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Con
     }
   }
   if (suits_matmul(call.shape, call.x)) return call.finish(mix_planes(call.x, call.weight, bias));
-  return call.finish(image_from(call.op, call.shape, false, as_image(call.x), call.weight, bias));
+  return call.run(false, bias);
 }
 
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
@@ -152,7 +195,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
     PYDL_CHECK(Value, window.output > 0 && window.input > 0, call.op, ": an input of shape ", x.sizes(),
                " leaves no output with padding ", window.padding);
   }
-  return call.finish(image_from(call.op, call.shape, true, as_image(call.x), call.weight, bias));
+  return call.run(true, bias);
 }
 
 }  // namespace pydl
