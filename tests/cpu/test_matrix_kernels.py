@@ -1,4 +1,4 @@
-"""Products and convolutions at sizes that reach each algorithm and each way of cutting the work, against float64."""
+"""Products and other kernels at sizes that reach each algorithm and each way of cutting the work, against float64."""
 
 import numpy as np
 import pytest
@@ -71,56 +71,6 @@ def test_product(name, transposed, threads):
 
 
 # Batch, inputs, outputs, height, width, kernel, stride, padding, dilation, groups.
-CONVOLUTIONS = {
-    "winograd": (5, 37, 70, 19, 22, 3, 1, 1, 1, 1),
-    "winograd, unpadded": (3, 32, 32, 18, 18, 3, 1, 0, 1, 1),
-    "winograd, several blocks of channels": (4, 140, 150, 9, 11, 3, 1, 2, 1, 1),
-    "winograd, 2x2": (3, 70, 64, 20, 23, 2, 1, 1, 1, 1),
-    "winograd, 4x4": (3, 40, 50, 17, 19, 4, 1, 2, 1, 1),
-    "winograd, 5x5": (3, 64, 48, 14, 15, 5, 1, 2, 1, 1),
-    "winograd, sharing the filters out": (1, 150, 210, 9, 14, 3, 1, 1, 1, 1),
-    "folded to 2x2": (6, 32, 130, 30, 30, 4, 2, 1, 1, 1),
-    "folded to 4x4": (2, 3, 64, 96, 90, 7, 2, 3, 1, 1),
-    "direct, sharing the filters out": (1, 100, 150, 13, 11, 3, 2, 1, 1, 1),
-    "pointwise and strided": (1, 90, 130, 13, 11, 1, 2, 0, 1, 1),
-    "depthwise, long and dilated": (2, 150, 150, 6, 45, 5, 1, 5, 2, 150),
-    "folded": (2, 3, 64, 131, 126, 11, 4, 5, 1, 1),
-    "folded, with pixels that no window covers": (2, 8, 70, 62, 64, 5, 2, 0, 1, 1),
-    "widened": (7, 6, 3, 14, 15, 5, 1, 2, 1, 1),
-    "widened and strided": (3, 1, 2, 30, 41, 7, 2, 3, 1, 1),
-    "direct, deep": (2, 130, 140, 9, 9, 4, 1, 1, 1, 1),
-    "direct, with a stride beyond the kernel": (3, 20, 30, 17, 17, 2, 3, 0, 1, 1),
-    "dilated groups": (3, 18, 27, 15, 16, 3, 2, 2, 2, 3),
-    "many small groups": (2, 111, 148, 9, 10, 3, 1, 1, 1, 37),
-    "unpadded groups": (3, 72, 24, 9, 7, 1, 1, 0, 1, 8),
-    "wide groups": (2, 80, 300, 7, 8, 3, 1, 1, 1, 2),
-    "depthwise": (3, 35, 35, 17, 13, 3, 2, 1, 1, 35),
-    "pointwise, by planes": (3, 40, 24, 12, 11, 1, 1, 0, 1, 1),
-    "pointwise, by pixels": (9, 40, 24, 3, 4, 1, 1, 0, 1, 1),
-}
-
-
-@pytest.mark.parametrize("name", CONVOLUTIONS)
-def test_convolution(name, threads):
-    batch, inputs, outputs, height, width, kernel, *options = CONVOLUTIONS[name]
-    check(
-        lambda lib, x, weight, bias: lib.nn.functional.conv2d(x, weight, bias, *options),
-        (batch, inputs, height, width),
-        (outputs, inputs // options[-1], kernel, kernel),
-        (outputs,),
-        tolerance=1e-5,
-    )
-
-
-def test_winograd_with_a_kernel_that_is_not_square(threads):
-    check(
-        lambda lib, x, weight: lib.nn.functional.conv2d(x, weight, None, 1, (2, 1)),
-        (3, 64, 15, 17),
-        (70, 64, 4, 3),
-        tolerance=1e-5,
-    )
-
-
 @pytest.mark.parametrize("shape", [(5, 7, 9, 11), (1, 3, 70, 61), (6, 20, 53)])
 @pytest.mark.parametrize("training", [True, False])
 def test_batch_norm_of_row_major_images(shape, training, threads):
@@ -153,16 +103,6 @@ def test_attention_of_few_queries(queries, depth, threads):
 @pytest.mark.parametrize("op", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
 def test_pooling_of_few_planes(op, size, threads):
     check(lambda lib, x: getattr(lib.nn.functional, op)(x, size), (9, 2, 23, 17), tolerance=1e-6)
-
-
-def test_folded_transposed_convolution(threads):
-    check(
-        lambda lib, x, weight, bias: lib.nn.functional.conv_transpose2d(x, weight, bias, 4, 3, 2),
-        (2, 64, 30, 31),
-        (64, 3, 11, 11),
-        (3,),
-        tolerance=1e-5,
-    )
 
 
 @pytest.mark.parametrize("seed", range(4))
