@@ -1,22 +1,11 @@
 // Dot-product attention for a few queries. A query's scores lie along the lanes, and nothing is rearranged.
 #include "cpu/attention.h"
-#include "cpu/fold.h"
+#include "cpu/fold_rows.h"
 
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 constexpr int64_t kKeys = 32;  // whose rows stay in the first-level cache from one query to the next
-
-// Lane i of the result is the sum of the lanes of sum(first + i), for kCount vectors.
-template <int kCount, class Term>
-PYDL_INLINE Vec sum_each(int first, const Term& sum) {
-  if constexpr (kCount == 1) {
-    return sum(first);
-  } else {
-    const Vec a = sum_each<kCount / 2>(first, sum), b = sum_each<kCount / 2>(first + kCount / 2, sum);
-    return shuffle<picks::Blocks<kCount / 2, 0>>(a, b) + shuffle<picks::Blocks<kCount / 2, 1>>(a, b);
-  }
-}
 
 // Rows of `width` that are `stride` apart.
 struct Matrix {
@@ -44,7 +33,7 @@ void project(const Matrix rows, int64_t count, const real* vector, real scale, r
       });
       for (int k = 0; k < kGroup; ++k) sums[group + k] = own[k];
     }
-    sum_each<kLanes>(0, [&](int k) PYDL_LAMBDA { return sums[k]; }).store(dots + first);
+    fold_each<Sum>(sums).store(dots + first);
   }
 }
 

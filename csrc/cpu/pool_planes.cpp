@@ -25,7 +25,9 @@ struct Place {
 // p[0], p[kStride], ..., in an order of the lanes that in_order undoes. At stride 2 that takes only a blend.
 template <int kStride>
 PYDL_INLINE Vec load_every(const real* p) {
-  return kStride == 1 ? Vec::load(p) : shuffle<picks::Alternate>(Vec::load(p), Vec::load(p + kLanes - 1));
+  // Volatile, or the compiler repeats for each use a load that straddles two cache lines.
+  if constexpr (kStride == 1) return Native(*reinterpret_cast<const volatile UnalignedNative*>(p));
+  return shuffle<picks::Alternate>(Vec::load(p), Vec::load(p + kLanes - 1));
 }
 
 template <int kStride>
@@ -121,7 +123,8 @@ struct Largest {
     Search search = in_row(0);
     box.for_rows<true>([&](int64_t row) PYDL_LAMBDA { search.meet(in_row(row)); });
     const auto [best, sum, taps] = search;
-    in_order<kStride>(best).store(y + place.at, n);
+    // A masked store is slower, even of all lanes.
+    n == kLanes ? in_order<kStride>(best).store(y + place.at) : in_order<kStride>(best).store(y + place.at, n);
     const Words corners{Words::counting_from(0).raw * kStride + static_cast<uint32_t>(place.corner)};
     if constexpr (kWhere) (in_order<kStride>(taps) + corners).store(where + place.at, n);
     if (any(sum != sum)) [[unlikely]]

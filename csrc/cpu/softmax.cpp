@@ -3,7 +3,7 @@
 #include "kernels/softmax.h"
 
 #include "cpu/first_fault.h"
-#include "cpu/fold.h"
+#include "cpu/fold_rows.h"
 #include "cpu/softmax_inner.h"
 #include "cpu/walk.h"
 #include "kernels/reduce.h"
@@ -48,8 +48,17 @@ PYDL_INLINE void parallel_rows(int64_t rows, int64_t columns, const Body& body) 
 // through each pass together. Returns a vector of their sums, and calls use(offset, term) on all the terms in order.
 template <class Use>
 PYDL_INLINE Vec sum_short_rows(const real* x, int64_t rows, int64_t columns, real* peaks, const Use& use) {
-  real sums[kLanes] = {};
-  for (int64_t row = 0; row < rows; ++row) peaks[row] = row_peak(x + row * columns, columns)[0];
+  Vec partial[kLanes];
+  for (int64_t row = 0; row < rows; ++row) {
+    Vec peak = Peak::identity();
+    for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+      const Vec value = Vec::load(x + row * columns + i, n);
+      peak = max(peak, n == kLanes ? value : select(Mask::first(n), value, peak));
+    });
+    partial[row] = peak;
+  }
+  for (int64_t row = rows; row < kLanes; ++row) partial[row] = Vec(1);
+  fold_each<Peak>(partial).store(peaks);
   for (int64_t row = 0; row < rows; ++row) {
     Vec sum(0);
     for_vectors(columns, [&](int64_t i, int64_t n) PYDL_LAMBDA {
@@ -58,9 +67,9 @@ PYDL_INLINE Vec sum_short_rows(const real* x, int64_t rows, int64_t columns, rea
       sum += n == kLanes ? term : select(Mask::first(n), term, Vec(0));
       use(row * columns + i, term);
     });
-    sums[row] = reduce_sum(sum);
+    partial[row] = sum;
   }
-  return Vec::load(sums);
+  return fold_each<Sum>(partial);
 }
 
 // `columns`, in a form that lets the compiler prune the loops over a row of at most kVectors.
