@@ -64,7 +64,7 @@ _LAZY_FUNCTIONS = {
         "amp": "GradScaler autocast",
         "nn.functional": "adaptive_avg_pool1d avg_pool1d celu channel_shuffle conv1d conv2d conv3d conv_transpose1d "
         "conv_transpose2d cosine_similarity dropout group_norm layer_norm max_pool1d max_pool2d pairwise_distance "
-        "pdist pixel_shuffle pixel_unshuffle prelu rms_norm selu threshold",
+        "pixel_shuffle pixel_unshuffle prelu rms_norm selu threshold",
         "serialization": "load save",
     }.items()
     for name in names.split()

@@ -9,7 +9,7 @@ namespace pydl::cpu::PYDL_COPY {
 struct MaxOrNan {
   using Total = PlainTotal<MaxOrNan>;
   static PYDL_INLINE Vec identity() { return Vec(-__builtin_inf()); }
-  static PYDL_INLINE Vec merge(Vec a, Vec b) { return select(a != a, a, max(a, b)); }
+  static PYDL_INLINE Vec merge(Vec a, Vec b) { return select(b == b, max(b, a), b); }
 };
 
 // Lane r of the result is the fold of the lanes of parts[r].

@@ -18,7 +18,7 @@ struct Product {
 struct MinOrNan {
   using Total = PlainTotal<MinOrNan>;
   static PYDL_INLINE Vec identity() { return Vec(__builtin_inf()); }
-  static PYDL_INLINE Vec merge(Vec a, Vec b) { return select(a != a, a, min(a, b)); }
+  static PYDL_INLINE Vec merge(Vec a, Vec b) { return select(b == b, min(b, a), b); }
 };
 
 // What is folded in place of an element. From Square on, that depends on a parameter of its lane: a scale or a centre.
@@ -84,9 +84,33 @@ bool widens(int64_t length, int64_t inner) {
   return inner <= kPanel / kLanes && inner % kLanes && length >= 8 * kLanes;
 }
 
+// Columns so short that they need no totals in memory. Returns false if squares need a scale.
+template <class Fold, Term kTerm>
+bool reduce_short_columns(const Block& given) {
+  const Block block = given;
+  bool rescaled = false;
+  for (int64_t o = 0; o < block.outer; ++o)
+    for_vectors(block.width, [&](int64_t column, int64_t n) PYDL_LAMBDA {
+      const real* x = block.x + o * block.x_pitch + column;
+      const Vec parameter =
+          kTerm > Term::Square ? Vec::load(block.centres + o * block.centre_pitch + column, n) : Vec(1);
+      Vec total = term_of<kTerm>(Vec::load(x, n), parameter);
+#pragma GCC unroll 1
+      for (int64_t row = 1; row < block.length; ++row)
+        total = Fold::merge(total, term_of<kTerm>(Vec::load(x + row * block.inner, n), parameter));
+      if constexpr (kTerm == Term::Square) {
+        rescaled |= any((norm_scale(total) != Vec(1)) & Mask::first(n));
+        total = sqrt(total);
+      }
+      (block.divisor == 1 ? total : total / Vec(block.divisor)).store(block.out + o * block.inner + column, n);
+    });
+  return !rescaled;
+}
+
 template <class Fold, Term kTerm>
 void reduce_columns(const Block& block) {
   const int64_t length = block.length, width = block.width, inner = block.inner;
+  if (length <= kRowsAtOnce && reduce_short_columns<Fold, kTerm>(block)) return;
   const bool widened = widens(length, inner);
   alignas(Vec) real parameters[kPanel], results[kPanel];
   for (int64_t o = 0; o < block.outer; ++o) {

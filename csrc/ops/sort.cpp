@@ -36,15 +36,15 @@ Tensor swapped(const Tensor& x, int axis) {
   return as_contiguous(x.alias(swap(x.sizes()), swap(x.strides()), x.offset()));
 }
 
-// The first `count` of each lane, with `axis` still last.
-Indexed sorted_rows(const char* op, const Tensor& x, int axis, bool descending, int64_t count) {
+// The ranks from `skip` up to `end` of each lane, with `axis` still last.
+Indexed sorted_rows(const char* op, const Tensor& x, int axis, bool descending, int64_t end, int64_t skip = 0) {
   const Tensor rows = swapped(x, axis);
   const int64_t length = x.dim() ? rows.size(-1) : 1;
-  const Indexed out = empty_indexed(x.dim() ? rows.sizes().with(x.dim() - 1, count) : Dims{}, x);
+  const Indexed out = empty_indexed(x.dim() ? rows.sizes().with(x.dim() - 1, end - skip) : Dims{}, x);
   if (out.values.numel())
     launch(op, x,
            Sort{descending, x.dtype(), rows.data(), out.values.data(), out.indices.data<int64_t>(), x.numel() / length,
-                length, count});
+                length, end, skip});
   return out;
 }
 
@@ -115,6 +115,38 @@ Tensor median_of_all(const Tensor& x) {
   const Tensor out = median(values.alias({x.numel()}, {1}, values.offset()), 0, false).values;
   return record("median", out, {x}, {x, out},
                 [](Backward& b) { b.give(0, share_among_ties(b.saved(0), b.saved(1), b.grad, {})); });
+}
+
+Tensor quantile(const Tensor& x, const Tensor& q, std::optional<int64_t> axis, bool keepdim, Interpolation how) {
+  check_real_operands("quantile", x);
+  PYDL_CHECK(Value, q.dim() <= 1, "quantile: q must be 0-D or 1-D, got shape ", q.sizes());
+  const Tensor fractions = q.is_number() ? full({}, item(q), x.dtype(), {}) : to(q, x.dtype());
+  PYDL_CHECK(Value, item(truth(false, le(0, fractions) * le(fractions, 1), {}, false)).integer,
+             "quantile: q must lie in [0, 1]");
+  const int d = wrap_axis("quantile", axis.value_or(0), x.dim());
+  const Tensor lanes = axis && x.dim() ? movedim(x, {d}, {-1}) : reshape(x, {x.numel()});
+  const int64_t last = lanes.size(-1) - 1;
+  PYDL_CHECK(Index, last >= 0, "quantile: there are no elements to rank in shape ", x.sizes());
+  const Tensor ranks = fractions * Tensor::number(last);
+  // One rank that the host knows needs only its two neighbours sorted.
+  const bool known = is_host_scalar(ranks);
+  const int64_t first = known ? lesser(item(ranks).as<int64_t>(), last) : 0,
+                end = known ? lesser(first + 1, last) + 1 : last + 1;
+  const Indexed sorted = sorted_rows("quantile", lanes, lanes.dim() - 1, false, end, first);
+  record_picked("quantile", lanes, lanes.dim() - 1, sorted.values.sizes(), sorted);
+  const auto at = [&](MapOp rounding) {
+    const Tensor places = map(MapOp::Minimum, to(map(rounding, ranks.alias()), DType::Int64), Tensor::number(last));
+    return known ? narrow(sorted.values, -1, item(places).integer - first, 1) : index_select(sorted.values, -1, places);
+  };
+  using enum Interpolation;
+  Tensor result = at(how == Higher ? MapOp::Ceil : how == Nearest ? MapOp::Round : MapOp::Floor);
+  if (how == Linear || how == Midpoint)
+    result = map3(MapOp::Lerp, result, at(MapOp::Ceil), how == Linear ? map(MapOp::Frac, ranks) : Tensor::number(0.5));
+  result = pick(truth(true, ne(lanes, lanes), Dims{-1}, true), NAN, result);
+  Dims sizes = q.sizes();
+  for (int i = 0; i < x.dim(); ++i)
+    if (const bool stays = axis && i != d; stays || keepdim) sizes.push_back(stays ? x.size(i) : 1);
+  return reshape(movedim(result, {-1}, {0}), sizes);
 }
 
 Indexed mode(const Tensor& x, int64_t axis, bool keepdim) {

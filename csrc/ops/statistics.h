@@ -26,6 +26,9 @@ Indexed kthvalue(const Tensor& x, int64_t k, int64_t axis, bool keepdim);
 // The lower of two middle elements. NaN spreads.
 Indexed median(const Tensor& x, int64_t axis, bool keepdim);
 Tensor median_of_all(const Tensor& x);
+enum class Interpolation { Linear, Lower, Higher, Nearest, Midpoint };
+// Of all elements without `axis`. A vector `q` adds a first axis. NaN spreads.
+Tensor quantile(const Tensor& x, const Tensor& q, std::optional<int64_t> axis, bool keepdim, Interpolation how);
 Indexed mode(const Tensor& x, int64_t axis, bool keepdim);
 
 // The distinct elements or slices along `axis`; then, as asked, where each went and how often each came. With

@@ -1,6 +1,7 @@
 // The rarer reductions, order statistics, counting, norms and distances.
 #include "ops/statistics.h"
 
+#include <algorithm>
 #include <variant>
 
 #include "ops/elementwise.h"
@@ -29,6 +30,18 @@ void bind_order(py::module_& module) {
       },
       "dim"_a = py::none(), "keepdim"_a = false,
       "The lower median of all elements, or along `dim` the named pair (values, indices). NaN spreads.");
+  both(
+      module, "quantile",
+      [](In x, const Operand& q, Axis axis, bool keepdim, std::string_view interpolation) {
+        constexpr std::string_view kNames[] = {"linear", "lower", "higher", "nearest", "midpoint"};
+        const auto* found = std::ranges::find(kNames, interpolation);
+        PYDL_CHECK(Value, found != std::end(kNames),
+                   "quantile: interpolation must be linear, lower, higher, nearest or midpoint, got '", interpolation,
+                   "'");
+        return quantile(x, q, axis, keepdim, static_cast<Interpolation>(found - kNames));
+      },
+      "q"_a, "dim"_a = py::none(), "keepdim"_a = false, py::kw_only(), "interpolation"_a = "linear",
+      "The q-th quantiles along `dim`, or of all elements. A vector `q` adds a first axis. NaN spreads.");
   both(module, "mode", mode, "dim"_a = -1, "keepdim"_a = false,
        "The smallest of the most frequent elements along `dim`, as the named pair (values, indices).");
 }

@@ -86,6 +86,12 @@ def test_variance_over_axes_that_are_not_neighbours(device):
     )
 
 
+@pytest.mark.parametrize("shape", [(40, 3, 1), (2, 3, 40), (1, 200, 3)], ids=str)
+def test_norms_neither_overflow_nor_vanish(shape, device):
+    x = torch.randn(shape) * 10.0 ** torch.randint(-35, 35, (shape[0], 1, shape[2]))
+    assert_close(to_pydl(x, device).norm(dim=1), x.double().norm(dim=1).float(), rtol=1e-6, atol=0)
+
+
 def test_nansum_keeps_the_nan_of_opposite_infinities(device):
     x = torch.tensor([[[math.inf, -math.inf], [1, math.nan]]] * 2)
     agree(lambda _, x: [x.nansum((0, 2)), x[:, 1].nansum(dtype=x.long().dtype)], x, device=device)
@@ -165,6 +171,29 @@ def test_selection_agrees_with_a_stable_sort(kind, shape, device):
     assert_close(ours.median(), x.median(), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("interpolation", ["linear", "lower", "higher", "nearest", "midpoint"])
+@pytest.mark.parametrize("q", [0, 0.25, 0.8125, 1])
+def test_one_quantile(q, interpolation, device):
+    x = torch.randn(203, 3)
+    agree(lambda _, x: x.quantile(q, 0, interpolation=interpolation), x.clone().requires_grad_(), device=device)
+    x[7, 1] = math.nan
+    agree(lambda _, x: x.quantile(q, 0, interpolation=interpolation), x, device=device)
+
+
+def test_gradient_by_the_quantile(device):
+    agree(
+        lambda _, x, q: x.quantile(q, 1),
+        leaf(3, 90),
+        torch.tensor([0.25, 0.625], requires_grad=True),
+        device=device,
+        tolerance=2e-5,
+    )
+
+
+def test_renorm_in_place(device):
+    agree(lambda _, x: (x * 1).renorm_(2, 1, 2.0), leaf(5, 4), device=device)
+
+
 @pytest.mark.parametrize("length", [5, 100])
 def test_the_first_nan_is_the_median(length, device):
     x = torch.randn(20, length)
@@ -175,10 +204,10 @@ def test_the_first_nan_is_the_median(length, device):
 
 
 @pytest.mark.parametrize("shape", [(40, 7), (3, 150), (150, 3)], ids=str)
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float32], ids=str)
+@pytest.mark.parametrize(("dtype", "gap"), [("uint8", 80), ("int32", -341), ("int64", 342), ("float32", 1)])
 @pytest.mark.parametrize("dim", [0, 1])
-def test_mode_gives_the_last_occurrence(dim, dtype, shape, device):
-    x = torch.randint(4, shape).to(dtype)
+def test_mode_gives_the_last_occurrence(dim, dtype, gap, shape, device):
+    x = (torch.randint(4, shape) * gap).to(getattr(torch, dtype))
     expected = x.mode(dim, True).values
     last = x.size(dim) - 1 - (x == expected).flip(dim).int().argmax(dim, True)
     assert_close(to_pydl(x, device).mode(dim, True), (expected, last))
@@ -284,6 +313,8 @@ def test_second_derivatives_of_distances(function):
         ("x[:0].median(0)", IndexError, "empty"),
         ("x[:0].mode(0)", IndexError, "empty"),
         ("x[:0].quantile(0.5)", IndexError, "no elements"),
+        ("x.quantile(1.5)", ValueError, r"\[0, 1\]"),
+        ("x.quantile(0.5, interpolation='cubic')", ValueError, "cubic"),
         ("x[0].bincount()", TypeError, "integers"),
         ("x.long().bincount()", ValueError, "1-D"),
         ("x[0].long().bincount(x)", ValueError, "weights"),

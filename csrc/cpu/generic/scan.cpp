@@ -60,6 +60,20 @@ bool extremes_by_eights(const float* x, float* values, int64_t* indices, int64_t
   return !(words[0] | words[1] | words[2] | words[3]);
 }
 
+// Carries the `best` of a lane, which is `at` that position, over the positions [begin, end).
+template <bool kLargest, class T>
+void extend(const T* x, T* values, int64_t* indices, int64_t step, int64_t begin, int64_t end, T& best, int64_t& at) {
+  // Whether an element wins is too hard to predict for a branch, unlike whether it is NaN.
+  for (int64_t i = begin; i < end; ++i) {
+    const T value = x[i * step];
+    at ^= (i ^ at) & -int64_t{kLargest ? value >= best : value <= best};
+    best = kLargest ? std::max(best, value) : std::min(best, value);
+    if (value != value) [[unlikely]]
+      best = value, at = i;
+    values[i * step] = x[at * step], indices[i * step] = at;
+  }
+}
+
 template <bool kLargest, class T>
 void running_extreme(const RunningExtreme& job) {
   const int64_t length = job.lanes.length, inner = job.lanes.inner;
@@ -78,15 +92,7 @@ void running_extreme(const RunningExtreme& job) {
         std::fill_n(indices + start, kBlock, at);
         continue;
       }
-      // Whether an element wins is too hard to predict for a branch, unlike whether it is NaN.
-      for (int64_t i = start; i < end; ++i) {
-        const T value = x[i];
-        at ^= (i ^ at) & -int64_t{kLargest ? value >= best : value <= best};
-        best = kLargest ? std::max(best, value) : std::min(best, value);
-        if (value != value) [[unlikely]]
-          best = value, at = i;
-        values[i] = x[at], indices[i] = at;
-      }
+      extend<kLargest>(x, values, indices, 1, start, end, best, at);
     }
   };
   const auto panel = [=](int64_t outer, int64_t column, int64_t width) {
@@ -98,7 +104,15 @@ void running_extreme(const RunningExtreme& job) {
     int64_t best_at[kPanel];
     std::copy_n(x, width, best);
     std::fill_n(best_at, width, 0);
-    for (int64_t i = 0; i < length; ++i)
+    // Too few lanes to fill a vector take turns.
+    for (int64_t start = 0; width < 8 && start < length; start += kBlock)
+      for (int64_t c = 0; c < width; ++c) {
+        T own = best[c];
+        int64_t at = best_at[c];
+        extend<kLargest>(x + c, values + c, indices + c, inner, start, lesser(start + kBlock, length), own, at);
+        best[c] = own, best_at[c] = at;
+      }
+    for (int64_t i = 0; width >= 8 && i < length; ++i)
 #pragma GCC ivdep
       for (int64_t c = 0; c < width; ++c) {
         const T value = x[i * inner + c];
@@ -145,7 +159,10 @@ struct RunningLog {
       others = (others + 1) * ratio, largest = value;
     else
       others += ratio;
-    return static_cast<T>(largest + (others < 0.125 ? std::log1p(others) : std::log(1 + others)));
+    // log1p is slow, and a float can do without.
+    if constexpr (std::is_same_v<T, float>)
+      return static_cast<T>(largest + (others < 1e-8 ? others : std::log(1 + others)));
+    return static_cast<T>(largest + std::log1p(others));
   }
 };
 
@@ -208,7 +225,7 @@ void scan_lanes(const void* from, void* to, const Lanes& lanes, bool from_end) {
     for (; !kLog && i + 4 <= length; i += 4) rows(i, 4);
     for (; i < length; ++i) rows(i, 1);
   };
-  for_lanes<kTuned>(lanes, kLog ? 10 : 0.4, row, panel);
+  for_lanes<kTuned>(lanes, kLog ? 15 : 0.4, row, panel);
 }
 
 void scan(const Scan& job, bool from_end) {

@@ -219,6 +219,35 @@ int64_t longest_run(const T* sorted, int64_t length) {
   return end;
 }
 
+// Integers from a narrow range, such as votes for classes, are counted and not sorted. Returns false for others.
+template <class T>
+bool count_modes(const Mode& job) {
+  constexpr uint64_t kBins = 1024;
+  const T* all = static_cast<const T*>(job.x);
+  const int64_t length = job.length, count = job.rows * length;
+  const auto range = vectorised([=] {
+    T low = all[0], high = low;
+    for (int64_t i = 0; i < count; ++i) low = std::min(low, all[i]), high = std::max(high, all[i]);
+    return std::pair<uint64_t, uint64_t>(low, high);
+  });
+  if (range.second - range.first >= kBins) return false;
+  parallel_ranges(job.rows, 1, static_cast<double>(2 * count + 10 * job.rows), [&](int64_t begin, int64_t end) {
+    // Smaller values have higher bins, so the largest score is that of the mode.
+    const auto bin = [high = range.second](T value) { return high - static_cast<uint64_t>(value); };
+    uint64_t scores[kBins];
+    for (int64_t row = begin; row < end; ++row) {
+      const T* x = all + row * length;
+      uint64_t best = 0;
+      for (int64_t i = 0; i < length; ++i) scores[bin(x[i])] = bin(x[i]);
+      for (int64_t i = 0; i < length; ++i) best = std::max(best, scores[bin(x[i])] += kBins);
+      int64_t last = length - 1;
+      while (bin(x[last]) != best % kBins) --last;
+      static_cast<T*>(job.values)[row] = x[last], job.indices[row] = last;
+    }
+  });
+  return true;
+}
+
 }  // namespace
 
 template <>
@@ -251,9 +280,11 @@ void Backend::run(const Context& context, const Median& job) {
 template <>
 void Backend::run(const Context& context, const Mode& job) {
   const int64_t length = job.length, count = job.rows * length;
-  const Scratch values(context, count * item_size(job.dtype)), indices(context, count * sizeof(int64_t));
-  run(context, Sort{false, job.dtype, job.x, values.as<void>(), indices.as<int64_t>(), job.rows, length, length});
   with_number(job.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>)
+      if (count_modes<T>(job)) return;
+    const Scratch values(context, count * sizeof(T)), indices(context, count * sizeof(int64_t));
+    run(context, Sort{false, job.dtype, job.x, values.as<T>(), indices.as<int64_t>(), job.rows, length, length});
     parallel_ranges(job.rows, 1, static_cast<double>(count), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const int64_t at = row * length + longest_run(values.as<T>() + row * length, length);

@@ -3,6 +3,7 @@
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor, pdist
 from pydl._C.nn import linear
+from pydl._tensor._common import floating
 from pydl.nn import _checks
 from pydl.nn._checks import Ints
 
@@ -17,12 +18,14 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints = 1, eps: float = 1e-12) 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`, after broadcasting; 0 for a zero vector."""
     shape = _C.broadcast_shapes(x1.shape, x2.shape)
-    return (normalize(x1.expand(shape), 2, dim, eps) * normalize(x2.expand(shape), 2, dim, eps)).sum(dim)
+    # With one unit vector, the products cannot overflow.
+    along = (normalize(x1.expand(shape), 2, dim, eps) * x2).sum(dim)
+    return along / x2.expand(shape).norm(2, dim).clamp(min=eps)
 
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last axis."""
-    return (x1 - x2 + eps).norm(p, -1, keepdim)
+    return floating(x1 - x2).add_(eps).norm(p, -1, keepdim)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
