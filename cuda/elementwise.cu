@@ -3,6 +3,8 @@
 // their own, which start sooner because they are short.
 #include "cuda/fault.cuh"
 #include "cuda/loop.cuh"
+#include "kernels/map_formulas.h"
+#include "kernels/reduce.h"
 
 namespace pydl::cuda {
 namespace {
@@ -19,7 +21,7 @@ __device__ __forceinline__ auto choose(Enum value, const F& f) {
   }
 }
 
-constexpr int kFirstTernary = static_cast<int>(MapOp::ClampGrad) + 1;
+constexpr int kFirstShort = static_cast<int>(MapOp::Neg), kFirstTernary = static_cast<int>(MapOp::ClampGrad) + 1;
 
 template <int kWidth>
 struct MapFormula {
@@ -38,7 +40,7 @@ struct MapFormula {
 // One copy of all the formulas serves all of a thread's points.
 template <int kWidth>
 __device__ __attribute__((noinline)) Pack<kWidth> apply_any(MapOp op, MapFormula<kWidth> inputs) {
-  return choose<MapOp, 0, kFirstTernary>(op, inputs);
+  return choose<MapOp, kFirstShort, kFirstTernary>(op, inputs);
 }
 
 struct MapInput {
@@ -107,6 +109,20 @@ struct TernaryBody {
   __device__ TernaryFormula load(const Offsets<4>& at) const { return {a[at.of[1]], b[at.of[2]], c[at.of[3]], p, q}; }
   __device__ void store(int64_t at, const TernaryFormula& inputs) const {
     out[at] = choose<MapOp, kFirstTernary>(op, inputs);
+  }
+};
+
+// The long formulas, whose registers would otherwise burden all.
+struct SpecialBody {
+  static constexpr int kOperands = 2, kPoints = 1;
+  MapOp op;
+  float p;
+  float* out;
+  Input<float> a;
+
+  __device__ float load(const Offsets<2>& at) const { return a[at.of[1]]; }
+  __device__ void store(int64_t at, float value) const {
+    out[at] = choose<MapOp, 0, kFirstShort>(op, TernaryFormula{value, 0, 0, p, 0});
   }
 };
 
@@ -192,12 +208,11 @@ struct ArangeBody {
 template <>
 void Backend::run(const Context& context, const Map& map) {
   const Loop& loop = map.loop;
-  if (inputs_of(map.op) == 3) {
-    const auto in = [&](int n) { return Input<float>(loop.operands[n], DType::Float32); };
-    return launch_loop(context, loop,
-                       TernaryBody{map.op, static_cast<float>(map.p), static_cast<float>(map.q),
-                                   static_cast<float*>(loop.operands[0].data), in(1), in(2), in(3)});
-  }
+  const auto in = [&](int n) { return Input<float>(loop.operands[n], DType::Float32); };
+  const auto p = static_cast<float>(map.p), q = static_cast<float>(map.q);
+  auto* const out = static_cast<float*>(loop.operands[0].data);
+  if (map.op < MapOp::Neg) return launch_loop(context, loop, SpecialBody{map.op, p, out, in(1)});
+  if (inputs_of(map.op) == 3) return launch_loop(context, loop, TernaryBody{map.op, p, q, out, in(1), in(2), in(3)});
   bool wide = is_wide(loop, loop.operands[0], 4);
   const auto input = [&](const Operand& operand) {
     const bool repeats = !operand.data || operand.strides[0] == 0;
@@ -217,6 +232,15 @@ void Backend::run(const Context& context, const Map& map) {
       data = static_cast<float*>(data) + bulk.loop.count * loop.operands[n].strides[0];
   run(context, bulk);
   run(context, rest);
+}
+
+template <>
+void Backend::run(const Context& context, const MapTotal& sum) {
+  Map map = sum.map;
+  const Scratch results(context, map.loop.count * sizeof(float));
+  map.loop.operands[0].data = results.as<float>();
+  run(context, map);
+  run(context, Reduce{ReduceOp::Sum, results.as<float>(), sum.total, {1, map.loop.count, 1}, sum.divisor});
 }
 
 template <>

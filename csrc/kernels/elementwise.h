@@ -1,4 +1,4 @@
-// Contracts of the elementwise kernels. Their formulas are in elementwise_formulas.h.
+// Contracts of the elementwise kernels. Their formulas are in map_formulas.h and elementwise_formulas.h.
 #pragma once
 
 #include "kernels/loop.h"
@@ -12,18 +12,21 @@ struct Copy {
 };
 
 // Ops up to Clamp have one input, a; those up to ClampGrad also b; the rest also c. For a `Grad` op, a is the incoming
-// gradient, and the others are the forward op's result (Relu, Sigmoid, Tanh) or inputs.
+// gradient, and the others are the forward op's result (Relu, Sigmoid, Tanh) or inputs. Those before Neg are
+// long and seldom used.
 enum class MapOp {
   // clang-format off
+  Sinc, Erfc, Erfinv, Lgamma, Digamma, Trigamma, Zeta,
   Neg, Abs, Sign, Reciprocal, Sqrt, Rsqrt, Exp, Exp2, Expm1, Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan,
   Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Floor, Ceil, Round, Trunc, Frac, Sigmoid, Logit, LogSigmoid, Relu,
-  LeakyRelu, Elu, Celu, Gelu, GeluTanh, Silu, Softplus, Threshold, Hardtanh, Hardsigmoid, Hardswish, Hardshrink,
-  Softshrink, Clamp,
-  Add, Mul, Div, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2, CopySign, Hypot, LogAddExp, XLogY,
-  NanToNum, Prelu, SquaredError, Huber, Logistic, Bce,
+  LeakyRelu, Elu, Celu, Gelu, GeluTanh, Silu, Mish, Softplus, Softsign, Threshold, Hardtanh, Hardsigmoid, Hardswish,
+  Hardshrink, Softshrink, Clamp,
+  Add, Mul, Div, Pow, TimesPower, Maximum, Minimum, Fmax, Fmin, Heaviside, Fmod, Remainder, FloorDivide, Atan2,
+  CopySign, Hypot, LogAddExp, LogAddExp2, XLogY, NanToNum, Prelu, Gate, SquaredError, AbsoluteError, Huber, Hinge,
+  Logistic, Bce, Apart,
   ReluGrad, SigmoidGrad, TanhGrad, LeakyReluGrad, EluGrad, CeluGrad, GeluGrad, GeluTanhGrad, SiluGrad, SoftplusGrad,
-  BandGrad, HardsigmoidGrad, HardswishGrad, ShrinkGrad, ClampGrad,
-  Product, AddMul, AddDiv, Lerp, HuberGrad, LogisticGrad, BceGrad,
+  Log1pGrad, BandGrad, HardsigmoidGrad, HardswishGrad, ShrinkGrad, ClampGrad,
+  Product, AddMul, AddDiv, Lerp, SignGrad, HypotGrad, LogAddExpGrad, GateGrad, HuberGrad, LogisticGrad, BceGrad,
   // clang-format on
   Count
 };
@@ -37,11 +40,20 @@ struct Map {
   Loop loop;
 };
 
+// *total = (the sum of the results of `map`) / divisor, with an error that does not grow with their number. The results
+// have no memory: the loop's first operand is a constant that has the strides of a dense tensor.
+struct MapTotal {
+  Map map;
+  void* total;
+  double divisor;
+};
+
 // Ops up to Not have one input.
 enum class IntegerOp {
   // clang-format off
   Neg, Abs, Sign, Relu, Not,
-  Add, Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, TruncDivide, And, Or, Xor, ShiftLeft, ShiftRight,
+  Add, Mul, Pow, Maximum, Minimum, Heaviside, Fmod, Remainder, FloorDivide, TruncDivide, And, Or, Xor, ShiftLeft,
+  ShiftRight,
   // clang-format on
   Count
 };

@@ -11,7 +11,7 @@
 namespace pydl::formula {
 
 // clang-format off
-using std::abs, std::acos, std::asin, std::atan, std::atan2, std::ceil, std::cos, std::cosh, std::erf, std::exp,
+using std::abs, std::acos, std::asin, std::atan, std::ceil, std::cos, std::cosh, std::erf, std::exp,
     std::expm1, std::floor, std::fmod, std::log, std::log10, std::log1p, std::log2, std::pow, std::rint, std::sin,
     std::sinh, std::sqrt, std::tan, std::tanh, std::trunc;
 // clang-format on

@@ -8,6 +8,7 @@
 #include "ops/derivatives.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
+#include "ops/view.h"
 
 namespace pydl {
 namespace {
@@ -73,12 +74,12 @@ void run_map(const MapRule& rule, const Tensor& out, const Arguments& in) {
     const Tensor& base = in.a;
     if (power == 1) return copy_values(out, base);
     if (power == 2) return run_map(rule_of(Mul), out, {base, base});
-    if (power == 3) return run_map(rule_of(Product), out, {base, base, base});
     if (power == 0.5) return run_map(rule_of(Sqrt), out, {base});
     if (power == -0.5) return run_map(rule_of(Rsqrt), out, {base});
     if (power == -1) return run_map(rule_of(Reciprocal), out, {base});
-    if (power == -2) return run_map(rule_of(Mul), out, {base, base}), run_map(rule_of(Reciprocal), out, {out});
+    if (is_small_power(power)) return run_map(rule_of(TimesPower), out, {Term(1), base, kAbsent, 1, power});
   }
+  if (rule.op == Pow && in.a.is_number() && item(in.a).as<double>() == 2) return run_map(rule_of(Exp2), out, {in.b});
   with_loop(out, out.dtype(), in, [&](const Loop& loop) { launch(rule.name, out, Map{rule.op, in.p, in.q, loop}); });
 }
 
@@ -104,16 +105,18 @@ const char* name_of(const MapRule& rule, const Arguments& in) {
   return rule.op == MapOp::Add && in.p < 0 ? "sub" : rule.name;
 }
 
-Tensor record_map(const MapRule& rule, const Tensor& out, const Arguments& in) {
+// `spread` turns the gradient of `out` into that of the op's results.
+template <class Spread = std::identity>
+Tensor record_map(const MapRule& rule, const Tensor& out, const Arguments& in, const Spread& spread = {}) {
   const Tensor inputs[] = {in.a, in.b, in.c};
   if (!is_floating(out.dtype()) || !tracks(inputs)) return out;
   const int uses = uses_of(rule, in);
   const Tensor saved[] = {uses & kUsesA ? in.a : kAbsent, uses & kUsesB ? in.b : kAbsent, uses & kUsesY ? out : kAbsent,
                           uses & kUsesC ? in.c : kAbsent};
   record_always(name_of(rule, in), out, Tensors(inputs, in.c ? 3 : 2), Tensors(saved, std::bit_width(unsigned(uses))),
-                [&rule, uses, p = in.p, q = in.q](Backward& call) {
+                [&rule, uses, spread, p = in.p, q = in.q](Backward& call) {
                   const auto saved = [&](int index) { return uses >> index & 1 ? call.saved(index) : Tensor(); };
-                  const Point point{call.grad, saved(0), saved(1), saved(3), saved(2), p, q};
+                  const Point point{spread(call.grad), saved(0), saved(1), saved(3), saved(2), p, q};
                   if (call.needs(0)) call.give(0, rule.da.compute(point));
                   if (call.needs(1)) call.give(1, rule.db.compute(point));
                   if (inputs_of(rule.op) == 3 && call.needs(2)) call.give(2, rule.dc.compute(point));
@@ -196,6 +199,31 @@ Tensor map3(MapOp op, const Tensor& a, const Tensor& b, const Tensor& c, double 
 
 Tensor map3_(MapOp op, const Tensor& self, const Tensor& b, const Tensor& c, double p, double q) {
   return apply_in_place(rule_of(op), {self, b, c, p, q});
+}
+
+Tensor map_total(MapOp op, const Tensor& a, const Tensor& b, double p, double q, bool mean) {
+  const MapRule& rule = rule_of(op);
+  const Arguments in{a, b, kAbsent, p, q};
+  const Dims sizes = sizes_for(rule.name, in);
+  const Tensor out = Tensor::empty({}, map_type(rule, in), common_device(rule.name, {a, b}));
+  const double divisor = mean ? static_cast<double>(sizes.product()) : 1;
+  if (sizes.product() == 0) {
+    copy_values(out, Term(0 / divisor));
+  } else {
+    const Tensor first = physical(a);
+    LoopBuilder loop(sizes);
+    loop.add(nullptr, first.sizes() == sizes && first.is_dense() ? first.strides() : contiguous_strides(sizes));
+    loop.add_input(converted(a, out.dtype()));
+    if (b) loop.add_input(converted(b, out.dtype()));
+    launch(rule.name, out, MapTotal{{op, p, q, loop.finish()}, out.data(), divisor});
+  }
+  return record_map(rule, out, in, [sizes, divisor](const Tensor& grad) {
+    return expand(divisor == 1 ? grad : grad / divisor, sizes);
+  });
+}
+
+void map_into(const Tensor& out, MapOp op, const Tensor& a, const Tensor& b, const Tensor& c) {
+  run_map(rule_of(op), out, {a, b, c});
 }
 
 Tensor integer_map(const char* name, IntegerOp op, const Tensor& a, const Tensor& b) {

@@ -1,6 +1,8 @@
 // Elementwise ops, with broadcasting and PyTorch's type promotion.
 #pragma once
 
+#include <cmath>
+
 #include "autograd/record.h"
 #include "kernels/elementwise.h"
 
@@ -15,6 +17,15 @@ Tensor map_(MapOp op, const Tensor& self, const Tensor& b = {}, double p = 0, do
 // Ops with three inputs. On integers, they compute in floating point.
 Tensor map3(MapOp op, const Tensor& a, const Tensor& b, const Tensor& c, double p = 0, double q = 0);
 Tensor map3_(MapOp op, const Tensor& self, const Tensor& b, const Tensor& c, double p = 0, double q = 0);
+
+// The sum or mean of the results of `map`, which are not kept. The op's derivatives must not use them.
+Tensor map_total(MapOp op, const Tensor& a, const Tensor& b, double p, double q, bool mean);
+
+// Writes the result to `out`, which has its sizes and floating-point type and overlaps no input. Nothing is recorded.
+void map_into(const Tensor& out, MapOp op, const Tensor& a, const Tensor& b, const Tensor& c = {});
+
+// Whether TimesPower computes this power as well as Pow does.
+inline bool is_small_power(double power) { return power != 0 && std::abs(power) <= 8 && power == std::trunc(power); }
 
 // Ops that exist only for bool and integers.
 Tensor integer_map(const char* name, IntegerOp op, const Tensor& a, const Tensor& b = {});
@@ -45,6 +56,10 @@ inline Tensor operator*(const Term& a, const Term& b) { return map(MapOp::Mul, a
 inline Tensor operator/(const Term& a, const Term& b) { return map(MapOp::Div, a, b); }
 inline Tensor operator-(const Tensor& a) { return map(MapOp::Neg, a); }
 inline Tensor product(const Term& a, const Term& b, const Term& c) { return map3(MapOp::Product, a, b, c); }
+// factor * a * b^power, for a small whole power.
+inline Tensor times_power(double factor, const Term& a, const Term& b, double power) {
+  return power == 0 ? a * factor : map(MapOp::TimesPower, a, b, factor, power);
+}
 inline Tensor exp(const Tensor& a) { return map(MapOp::Exp, a); }
 inline Tensor log(const Tensor& a) { return map(MapOp::Log, a); }
 inline Tensor eq(const Term& a, const Term& b) { return compare(CompareOp::Equal, a, b); }

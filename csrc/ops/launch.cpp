@@ -114,6 +114,7 @@ LoopBuilder& LoopBuilder::add_input(const Tensor& tensor) {
 
 LoopBuilder& LoopBuilder::add(void* data, const Dims& strides) {
   std::copy(strides.begin(), strides.end(), strides_[count_]);
+  if (!data) loop_.operands[count_].constant = 0;
   data_[count_++] = data;
   return *this;
 }

@@ -4,6 +4,7 @@
 #include "ops/derivatives.h"
 #include "ops/index.h"
 #include "ops/launch.h"
+#include "ops/pointwise.h"
 #include "python/bind.h"
 
 namespace pydl::python {
@@ -43,19 +44,27 @@ void bind_operators(const std::string& name, const Binary& op, const Binary& op_
 }
 
 void bind_binary(py::module_& module, const char* name, const Binary& op, const Binary& op_in_place,
-                 const char* second = "other") {
-  both(module, name, [op](Other a, Other b) { return op(a, b); }, py::arg(second));
+                 const char* second = "other", const char* doc = "") {
+  both(module, name, [op](Other a, Other b) { return op(a, b); }, py::arg(second), doc);
   method(in_place(name).c_str(), [op_in_place](In a, Other b) { return op_in_place(a, b); }, "self"_a, py::arg(second));
 }
 
 void bind_unary(py::module_& module) {
   using enum MapOp;
+  const auto bind = [&](MapOp op, const char* doc) {
+    both(module, rule_of(op).name, [op](In x) { return map(op, x); }, doc);
+    method(in_place(rule_of(op).name).c_str(), [op](In x) { return map_(op, x); }, "self"_a);
+  };
+  bind(Sinc, "sin(πx) / (πx), and 1 at 0.");
+  bind(Erfc, "1 - erf(x), without the cancellation for large x.");
+  bind(Erfinv, "The inverse of `erf`.");
+  bind(Lgamma, "The logarithm of the absolute value of the gamma function.");
+  bind(Digamma, "The derivative of `lgamma`.");
   for (const MapOp op : {Neg,   Abs,  Sign,  Reciprocal, Sqrt, Rsqrt, Exp,   Expm1, Log,   Log1p, Log2,
                          Log10, Sin,  Cos,   Tan,        Asin, Acos,  Atan,  Sinh,  Cosh,  Tanh,  Erf,
-                         Floor, Ceil, Trunc, Sigmoid,    Relu, Exp2,  Asinh, Acosh, Atanh, Frac}) {
-    both(module, rule_of(op).name, [op](In x) { return map(op, x); });
-    method(in_place(rule_of(op).name).c_str(), [op](In x) { return map_(op, x); }, "self"_a);
-  }
+                         Floor, Ceil, Trunc, Sigmoid,    Relu, Exp2,  Asinh, Acosh, Atanh, Frac})
+    bind(op, "");
+  both(module, "signbit", [](In x) { return signbit(x); }, "Whether each element is negative or -0.");
   const auto round = [](In x, int decimals) {
     if (decimals == 0 || !is_floating(x.dtype())) return map(Round, x);
     const double scale = std::pow(10.0, std::abs(decimals));
@@ -82,6 +91,8 @@ Tensor divide(In a, In b, const std::optional<std::string>& rounding, bool in_pl
              *rounding);
   return (in_place ? map_ : map)(rounding ? MapOp::FloorDivide : MapOp::Div, a, b, 0, 0);
 }
+
+Tensor detached(In x) { return requires_grad(x) ? x.alias() : x; }
 
 double leading_factor(In factor, double keyword) {
   PYDL_CHECK(Type, factor.dim() == 0 && keyword == 1, "expected one factor: a number first, or else as a keyword");
@@ -112,6 +123,13 @@ void bind_arithmetic(py::module_& module) {
       "rounding_mode"_a = py::none());
   for (const MapOp op : {Mul, Pow, Maximum, Minimum, Fmod, Remainder, FloorDivide, Atan2, CopySign, LogAddExp, XLogY})
     bind_binary(module, rule_of(op).name, mapped(op), mapped_in_place(op), op == Pow ? "exponent" : "other");
+  for (const auto& [op, doc] : {std::pair(Fmax, "`maximum`, where a number beats NaN."),
+                                {Fmin, "`minimum`, where a number beats NaN."},
+                                {LogAddExp2, "log2(2 ** input + 2 ** other)."}})
+    bind_binary(module, rule_of(op).name, mapped(op), mapped_in_place(op), "other", doc);
+  const Binary step = [](In a, In b) { return map(Heaviside, detached(a), detached(b)); };
+  bind_binary(module, "heaviside", step, by_assignment("heaviside_", step), "values",
+              "0 below zero, 1 above it, and `values` at it.");
   const Binary length = [](In a, In b) { return hypot(a, b); };
   bind_binary(module, "hypot", length, by_assignment("hypot_", length));
   for (const auto& [name, op] :
@@ -147,15 +165,24 @@ void bind_ternary(py::module_& module) {
 // Formulas whose public forms, with their checks and defaults, are in Python. They compute in floating point.
 void bind_formulas(py::module_& module) {
   using enum MapOp;
-  for (const MapOp op : {Logit, Celu, Threshold, Hardtanh, Hardsigmoid, Hardswish, Hardshrink, Softshrink})
+  for (const MapOp op :
+       {Logit, Celu, Mish, Softsign, Threshold, Hardtanh, Hardsigmoid, Hardswish, Hardshrink, Softshrink})
     function(
         module, (std::string("_") + rule_of(op).name).c_str(),
         [op](In x, bool in_place, double p, double q) { return (in_place ? map_ : map)(op, x, {}, p, q); }, "x"_a,
         "in_place"_a = false, "p"_a = 0, "q"_a = 0);
-  for (const MapOp op : {NanToNum, Prelu, SquaredError, Huber, Logistic, Bce})
+  for (const MapOp op : {LogSigmoid, NanToNum, Prelu, SquaredError, AbsoluteError, Huber, Hinge, Logistic, Bce, Apart})
     function(
         module, (std::string("_") + rule_of(op).name).c_str(),
-        [op](In a, Other b, double p, double q) { return map(op, a, b, p, q); }, "a"_a, "b"_a, "p"_a = 0, "q"_a = 0);
+        [op](In a, const std::optional<Operand>& second, double p, double q, std::string_view reduction) {
+          const Tensor b = second.value_or(Tensor());
+          PYDL_CHECK(Type, inputs_of(op) == 1 + static_cast<bool>(b), rule_of(op).name, ": expected ", inputs_of(op),
+                     " operands");
+          return reduction == "none" ? map(op, a, b, p, q) : map_total(op, a, b, p, q, reduction == "mean");
+        },
+        "a"_a, "b"_a, "p"_a = 0, "q"_a = 0, "reduction"_a = "none");
+  function(module, "_glu", glu, "x"_a, "dim"_a);
+  function(module, "_channel_prelu", prelu, "x"_a, "weight"_a);
 }
 
 void bind_bitwise(py::module_& module) {
@@ -185,6 +212,9 @@ void bind_comparisons(py::module_& module) {
     bind_binary(module, name, apply, by_assignment(name, apply));
     bind_operator(name, apply);
   }
+  both(
+      module, "equal", [](In a, In b) { return equal(a, b); }, "other"_a,
+      "Whether the shapes and all the elements are the same.");
 }
 
 void bind_choices(py::module_& module) {

@@ -13,7 +13,7 @@ from pydl._tensor.shapes import atleast_2d, vstack
 
 __all__ = [
     "arccosh", "arcsinh", "arctanh", "asarray", "block_diag", "combinations", "conj", "diagflat", "ger",
-    "hamming_window", "hann_window", "is_complex", "ldexp", "logaddexp2", "msort", "positive", "real", "row_stack",
+    "hamming_window", "hann_window", "is_complex", "ldexp", "msort", "positive", "real", "row_stack",
     "rsub", "trapezoid", "trapz", "typename", "unravel_index", "vdot",
 ]  # fmt: skip
 
@@ -70,12 +70,6 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other."""
     return input * 2.0**other
-
-
-@method
-def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
-    """log2(2 ** input + 2 ** other)."""
-    return (input * math.log(2)).logaddexp(other * math.log(2)) / math.log(2)
 
 
 @method

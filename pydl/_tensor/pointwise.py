@@ -8,9 +8,8 @@ from pydl._tensor._common import Operand, floating, method, with_in_place
 from pydl._tensor.dtypes import finfo
 
 __all__ = [
-    "allclose", "clamp_max", "clamp_min", "deg2rad", "equal", "fmax", "fmin", "heaviside", "isclose", "isfinite",
-    "isinf", "isnan", "isneginf", "isposinf", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
-    "nan_to_num", "rad2deg", "signbit",
+    "allclose", "clamp_max", "clamp_min", "deg2rad", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "nan_to_num", "rad2deg",
 ]  # fmt: skip
 
 _LARGEST = {dtype: finfo(dtype).max for dtype in (_C.float32, _C.float64)}
@@ -61,29 +60,28 @@ def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     return input.bool() ^ other.bool()
 
 
-@method
-def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether |input - other| <= atol + rtol * |other|. An infinity is close only to itself."""
+def _apart(input: Tensor, other: Tensor, rtol: float, atol: float, reduction: str) -> Tensor:
+    """1 where the two are not close, which includes every NaN."""
     if input.dtype is not other.dtype:
         raise InvalidTypeError(f"isclose: the dtypes must match, got {input.dtype} and {other.dtype}")
     if rtol < 0 or atol < 0:
         raise InvalidValueError(f"isclose: rtol and atol must not be negative, got {rtol} and {atol}")
-    a, b = floating(input.detach()), floating(other.detach())
-    error = (a - b).abs()
-    close = (input == other) | ((error <= atol + rtol * b.abs()) & (error < math.inf))
-    return close | (isnan(a) & isnan(b)) if equal_nan else close
+    return _C._isclose(input, other, rtol, atol, reduction)
+
+
+@method
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether |input - other| <= atol + rtol * |other|. An infinity is close only to itself."""
+    close = _apart(input, other, rtol, atol, "none") == 0
+    return close | (isnan(input) & isnan(other)) if equal_nan else close
 
 
 @method
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds everywhere."""
-    return bool(isclose(input, other, rtol, atol, equal_nan).all())
-
-
-@method
-def equal(input: Tensor, other: Tensor) -> bool:
-    """Whether the shapes and all the elements are the same."""
-    return input.shape == other.shape and bool((input == other).all())
+    if equal_nan:
+        return bool(isclose(input, other, rtol, atol, True).all())
+    return not _apart(input, other, rtol, atol, "sum")
 
 
 @with_in_place
@@ -119,18 +117,6 @@ def clamp_max_(self: Tensor, max: Operand) -> Tensor:
     return self.clamp_(max=max)
 
 
-@method
-def fmax(input: Tensor, other: Tensor) -> Tensor:
-    """`maximum`, where a number beats NaN."""
-    return _C.where((input >= other) | isnan(other), input, other)
-
-
-@method
-def fmin(input: Tensor, other: Tensor) -> Tensor:
-    """`minimum`, where a number beats NaN."""
-    return _C.where((input <= other) | isnan(other), input, other)
-
-
 @with_in_place
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`, after clamping to [eps, 1 - eps]."""
@@ -145,15 +131,3 @@ def deg2rad(input: Tensor) -> Tensor:
 @with_in_place
 def rad2deg(input: Tensor) -> Tensor:
     return input * (180 / math.pi)
-
-
-@method
-def signbit(input: Tensor) -> Tensor:
-    """Whether each element is negative or -0."""
-    return _C.copysign(1.0, input.detach()) < 0
-
-
-@with_in_place
-def heaviside(input: Tensor, values: Tensor) -> Tensor:
-    """0 below zero, 1 above it, and `values` at it."""
-    return _C.where(input == 0, values.detach(), (input > 0).to(input.dtype))

@@ -12,14 +12,44 @@ namespace {
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
+// Whether all are above the smallest int32 and at most the largest.
+template <class T>
+bool are_narrow(const T* values, int64_t count) {
+  constexpr uint64_t kLargest = INT32_MAX;
+  uint64_t outside = 0;
+  for (int64_t i = 0; i < count; ++i) outside |= static_cast<uint64_t>(values[i]) + kLargest > 2 * kLargest;
+  return !outside;
+}
+
+// Returns false if a divisor is 0.
+template <IntegerOp kOp, class T>
+bool divide(T* out, const T* a, const T* b, int64_t count) {
+  T zeros = 0;
+  for (int64_t i = 0; i < count; ++i) zeros |= b[i] == 0;
+  if (zeros || !are_narrow(a, count) || !are_narrow(b, count)) {
+    for (int64_t i = 0; i < count; ++i) out[i] = formula::integer_map<kOp>(a[i], b[i], 0);
+    return !zeros;
+  }
+  // Vectors divide only floating point. Rounded to a double, no quotient of such numbers reaches the next integer.
+  for (int64_t i = 0; i < count; ++i) {
+    const auto x = static_cast<int32_t>(a[i]), y = static_cast<int32_t>(b[i]);
+    const auto quotient = static_cast<int32_t>(static_cast<double>(x) / y);
+    out[i] = static_cast<T>(formula::divided<kOp>(quotient, x - quotient * y, y));
+  }
+  return true;
+}
+
 template <IntegerOp kOp, class T>
 void integer_map(const IntegerMap& map, FirstFault& fault) {
-  const Nanoseconds cost = divides(kOp) || kOp == IntegerOp::Pow ? 3 : 0.04 * sizeof(T);
-  staged(map.loop, {map.dtype, map.dtype, map.dtype}, cost, [&fault, p = map.p](void* const* arrays, int64_t count) {
+  const Nanoseconds cost = kOp == IntegerOp::Pow ? 3 : divides(kOp) ? 1 : 0.04 * sizeof(T);
+  staged(map.loop, {map.dtype, map.dtype, map.dtype}, cost, [&, p = map.p](void* const* arrays, int64_t count) {
     T* out = static_cast<T*>(arrays[0]);
     const T *a = static_cast<const T*>(arrays[1]), *b = static_cast<const T*>(arrays[1 + is_binary(kOp)]);
-    if (divides(kOp) && std::find(b, b + count, 0) != b + count) fault.report(0, 0);
-    for (int64_t i = 0; i < count; ++i) out[i] = formula::integer_map<kOp>(a[i], b[i], p);
+    if constexpr (divides(kOp)) {
+      if (!divide<kOp>(out, a, b, count)) fault.report(0, 0);
+    } else {
+      for (int64_t i = 0; i < count; ++i) out[i] = formula::integer_map<kOp>(a[i], b[i], p);
+    }
   });
 }
 
@@ -101,7 +131,10 @@ void Backend::run(const Context&, const Arange& range) {
         for (int64_t i = begin; i < end; ++i) out[i] = formula::convert<T>(start + static_cast<double>(i) * step);
       } else {
         const uint64_t start = range.start.integer, step = range.step.integer;
-        for (int64_t i = begin; i < end; ++i) out[i] = static_cast<T>(static_cast<int64_t>(start + i * step));
+        vectorised([=] {
+          uint64_t value = start + begin * step;
+          for (int64_t i = begin; i < end; ++i, value += step) out[i] = static_cast<T>(static_cast<int64_t>(value));
+        });
       }
     });
   });

@@ -1,11 +1,11 @@
-// Lets an elementwise kernel be one plain loop over contiguous arrays, which the compiler vectorises. Constants
-// and strided operands reach it through small buffers.
+// Operands as the generic kernels see them, and kernels that are one plain loop, which the compiler vectorises.
 #pragma once
 
 #include <array>
 #include <cstring>
 
 #include "cpu/generic/backend.h"
+#include "cpu/stretches.h"
 
 namespace pydl::cpu::generic {
 
@@ -13,9 +13,6 @@ struct Strided {
   char* data;
   int64_t step, pitch;  // in elements: along a row, and from one row to the next
 };
-
-// Copies a rectangle of elements of `size` bytes.
-void copy_rectangle(int64_t size, const Strided& to, const Strided& from, int64_t width, int64_t height);
 
 // An operand's elements. A constant is converted to `dtype` and kept here.
 class Elements {
@@ -36,18 +33,13 @@ class Elements {
 
 using Types = std::array<DType, Loop::kMaxOperands>;
 
-void run_staged(const Loop& loop, const Types& types, Nanoseconds per_point,
-                void (*body)(const void*, void* const*, int64_t), const void* closure);
-
 // Calls body(arrays, count) on stretches that cover the loop, with one array for each operand.
 template <class Body>
 void staged(const Loop& loop, const Types& types, Nanoseconds per_point, const Body& body) {
-  run_staged(
-      loop, types, per_point,
-      [](const void* closure, void* const* arrays, int64_t count) {
-        vectorised(*static_cast<const Body*>(closure), arrays, count);
-      },
-      &body);
+  const auto call = [](const void* closure, const Stretch& stretch) {
+    vectorised(*static_cast<const Body*>(closure), +stretch.arrays, stretch.count);
+  };
+  run_stretches(loop, {call, &body, {types[0], types[1], types[2], types[3]}, per_point});
 }
 
 }  // namespace pydl::cpu::generic

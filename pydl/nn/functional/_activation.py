@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
-from pydl._C.nn import elu, softplus
-from pydl.nn import _checks
+from pydl._C.nn import elu
 
 __all__ = [
     "celu",
@@ -78,7 +77,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """The ELU, scaled so that layers keep mean 0 and variance 1."""
-    return apply(lambda x: elu(x, SELU_ALPHA) * SELU_SCALE, input, inplace)
+    return elu(input, SELU_ALPHA, inplace).mul_(SELU_SCALE)
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -90,22 +89,17 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * tanh(softplus(x))."""
-    return apply(lambda x: x * softplus(x).tanh(), input, inplace)
+    return _C._mish(input, inplace)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """x where it is positive, else weight * x, with one weight in all or one for each channel of (N, C, ...)."""
-    if weight.numel() == 1:
-        slope = weight.reshape(())
-    else:
-        _checks.channel_axis("prelu", input)
-        slope = _checks.per_channel("prelu", "weight", weight, input)
-    return _C._prelu(input, slope)
+    return _C._channel_prelu(input, weight)
 
 
 def softsign(input: Tensor) -> Tensor:
     """x / (1 + |x|)."""
-    return input / (input.abs() + 1)
+    return _C._softsign(input)
 
 
 def tanhshrink(input: Tensor) -> Tensor:
@@ -127,11 +121,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of axis `dim` times the sigmoid of the second."""
-    half, odd = divmod(input.size(dim), 2)
-    if odd:
-        raise InvalidValueError(f"glu: axis {dim} of input {tuple(input.shape)} must have an even size")
-    values, gates = input.split([half, half], dim)
-    return values * gates.sigmoid()
+    return _C._glu(input, dim)
 
 
 def _guess_axis(op: str, input: Tensor) -> int:

@@ -3,6 +3,7 @@
 import math
 
 import pydl
+from pydl import _C
 from pydl._C import InvalidValueError, Tensor
 from pydl._C.nn import elu, leaky_relu
 from pydl.nn.functional import _activation
@@ -44,8 +45,8 @@ def rrelu(
     """`leaky_relu` with a random slope for each element in training, and otherwise the mean slope."""
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
-    slopes = pydl.empty_like(input).uniform_(lower, upper).masked_fill_(input > 0, 1)
-    return input.mul_(slopes) if inplace else input * slopes
+    slopes = pydl.empty_like(input).uniform_(lower, upper)
+    return _activation.apply(lambda x: _C._prelu(x, slopes), input, inplace)
 
 
 def gaussian_nll_loss(

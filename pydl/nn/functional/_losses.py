@@ -1,11 +1,12 @@
 """Losses that compare each element with a target of the same shape."""
 
 import math
+from collections.abc import Callable
 
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._C.nn import logsigmoid
-from pydl.nn.functional._reduction import check_target, legacy_reduction, reduced, weighted
+from pydl.nn.functional._reduction import check_target, fused, legacy_reduction, reduced, weighted
 
 __all__ = [
     "binary_cross_entropy",
@@ -27,12 +28,15 @@ def _operands(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return input, target.to(input.dtype) if target.dtype is _C.bool else target
 
 
-def _weighted_mean(op: str, losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
-    """As `reduced`, but the mean divides by the sum of the weights."""
-    products = weighted(op, losses, weight)
-    if weight is not None and reduction == "mean":
-        return products.sum() / weight.expand_as(losses).sum()
-    return reduced(op, products, None, None, reduction)
+def _error(
+    op: str, formula: Callable[..., Tensor], input: Tensor, target: Tensor, weight: Tensor | None, reduction: str
+) -> Tensor:
+    """As `fused`, but the mean divides by the sum of the weights."""
+    input, target = _operands(op, input, target)
+    if weight is None or reduction != "mean":
+        return fused(op, formula, input, target, reduction, weight)
+    losses = formula(input, target)
+    return weighted(op, losses, weight).sum() / weight.expand_as(losses).sum()
 
 
 def mse_loss(
@@ -44,8 +48,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error."""
-    losses = _C._mse_loss(*_operands("mse_loss", input, target))
-    return _weighted_mean("mse_loss", losses, weight, legacy_reduction(size_average, reduce, reduction))
+    return _error("mse_loss", _C._mse_loss, input, target, weight, legacy_reduction(size_average, reduce, reduction))
 
 
 def l1_loss(
@@ -57,8 +60,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error."""
-    losses = _C.sub(*_operands("l1_loss", input, target)).abs()
-    return _weighted_mean("l1_loss", losses, weight, legacy_reduction(size_average, reduce, reduction))
+    return _error("l1_loss", _C._l1_loss, input, target, weight, legacy_reduction(size_average, reduce, reduction))
 
 
 def smooth_l1_loss(
@@ -73,8 +75,10 @@ def smooth_l1_loss(
     if beta < 0:
         raise InvalidValueError(f"smooth_l1_loss: beta must not be negative, as {beta} is")
     input, target = _operands("smooth_l1_loss", input, target)
-    losses = _C._huber_loss(input, target, beta, 1 / beta) if beta else (input - target).abs()
-    return reduced("smooth_l1_loss", losses, size_average, reduce, reduction)
+    reduction = legacy_reduction(size_average, reduce, reduction)
+    if beta == 0:
+        return fused("smooth_l1_loss", _C._l1_loss, input, target, reduction)
+    return fused("smooth_l1_loss", _C._huber_loss, input, target, reduction, None, beta, 1 / beta)
 
 
 def huber_loss(
@@ -83,8 +87,8 @@ def huber_loss(
     """error² / 2, continued as a straight line where |error| is above `delta`."""
     if delta <= 0:
         raise InvalidValueError(f"huber_loss: delta must be positive, not {delta}")
-    losses = weighted("huber_loss", _C._huber_loss(*_operands("huber_loss", input, target), delta, 1), weight)
-    return reduced("huber_loss", losses, None, None, reduction)
+    input, target = _operands("huber_loss", input, target)
+    return fused("huber_loss", _C._huber_loss, input, target, reduction, weight, delta, 1)
 
 
 def binary_cross_entropy(
@@ -98,8 +102,8 @@ def binary_cross_entropy(
     """-(t * log(p) + (1 - t) * log(1 - p)) for probabilities p and t, with each logarithm at least -100."""
     op = "binary_cross_entropy"
     check_target(op, input, target)
-    losses = _C._binary_cross_entropy(input, target.to(input.dtype))
-    result = reduced(op, weighted(op, losses, weight), size_average, reduce, reduction)
+    reduction = legacy_reduction(size_average, reduce, reduction)
+    result = fused(op, _C._binary_cross_entropy, input, target.to(input.dtype), reduction, weight)
     # The formula gives NaN for what is not a probability.
     if math.isnan((result.detach().sum() if result.ndim else result).item()):
         for name, values, remedy in (("input", input, f"; for logits, use {op}_with_logits"), ("target", target, "")):
@@ -111,13 +115,15 @@ def binary_cross_entropy(
     return result
 
 
-def _logistic(op: str, input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None) -> Tensor:
+def _logistic(
+    op: str, input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: str
+) -> Tensor:
     check_target(op, input, target)
     target = target if target.is_floating_point() else target.to(input.dtype)
     if pos_weight is None:
-        return weighted(op, _C._binary_cross_entropy_with_logits(input, target), weight)
+        return fused(op, _C._binary_cross_entropy_with_logits, input, target, reduction, weight)
     positive = weighted(op, target * logsigmoid(input), pos_weight, "pos_weight")
-    return weighted(op, (target - 1) * logsigmoid(-input) - positive, weight)
+    return reduced(op, weighted(op, (target - 1) * logsigmoid(-input) - positive, weight), None, None, reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -131,7 +137,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of sigmoid(input), without overflow. `pos_weight` scales the term of positive targets."""
     op = "binary_cross_entropy_with_logits"
-    return reduced(op, _logistic(op, input, target, weight, pos_weight), size_average, reduce, reduction)
+    return _logistic(op, input, target, weight, pos_weight, legacy_reduction(size_average, reduce, reduction))
 
 
 def multilabel_soft_margin_loss(
@@ -144,7 +150,7 @@ def multilabel_soft_margin_loss(
 ) -> Tensor:
     """Binary cross-entropy of logits (N, C), averaged over the classes."""
     op = "multilabel_soft_margin_loss"
-    return reduced(op, _logistic(op, input, target, weight, None).mean(-1), size_average, reduce, reduction)
+    return reduced(op, _logistic(op, input, target, weight, None, "none").mean(-1), size_average, reduce, reduction)
 
 
 def kl_div(

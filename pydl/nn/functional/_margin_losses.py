@@ -5,9 +5,8 @@ from functools import partial
 
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
-from pydl._C.nn import logsigmoid
 from pydl.nn import _checks
-from pydl.nn.functional._reduction import check_target, legacy_reduction, reduced
+from pydl.nn.functional._reduction import check_target, fused, legacy_reduction, reduced
 from pydl.nn.functional._vectors import pairwise_distance
 
 __all__ = [
@@ -25,7 +24,8 @@ def soft_margin_loss(
 ) -> Tensor:
     """log(1 + exp(-target * input))."""
     check_target("soft_margin_loss", input, target)
-    return reduced("soft_margin_loss", -logsigmoid(input * target), size_average, reduce, reduction)
+    reduction = legacy_reduction(size_average, reduce, reduction)
+    return -fused("soft_margin_loss", _C._logsigmoid, input * target, None, reduction)
 
 
 def margin_ranking_loss(
@@ -44,7 +44,7 @@ def margin_ranking_loss(
     lead = input1 - input2
     if target.ndim != lead.ndim or _C.broadcast_shapes(target.shape, lead.shape) != lead.shape:
         check_target(op, lead, target)
-    return reduced(op, (margin - target * lead).clamp(min=0), size_average, reduce, reduction)
+    return fused(op, _C._hinge_loss, lead, target, legacy_reduction(size_average, reduce, reduction), None, margin)
 
 
 def hinge_embedding_loss(
@@ -74,7 +74,7 @@ def cosine_embedding_loss(
     op = "cosine_embedding_loss"
     _checks.axis_count(op, input1, 1, 2)
     _checks.axis_count(op, input2, input1.ndim)
-    lengths = (input1.square().sum(-1) + 1e-12).sqrt() * (input2.square().sum(-1) + 1e-12).sqrt()
+    lengths = input1.norm(2, -1).hypot(1e-6) * input2.norm(2, -1).hypot(1e-6)
     cosine = (input1 * input2).sum(-1) / lengths
     check_target(op, cosine, target)
     losses = (1 - cosine).masked_fill(target != 1, 0) + (cosine - margin).clamp(min=0).masked_fill(target != -1, 0)
@@ -102,7 +102,7 @@ def triplet_margin_with_distance_loss(
     far = distance(anchor, negative)
     if swap:
         far = far.minimum(distance(positive, negative))
-    return reduced(op, (margin + distance(anchor, positive) - far).clamp(min=0), None, None, reduction)
+    return fused(op, _C._hinge_loss, far - distance(anchor, positive), 1, reduction, None, margin)
 
 
 def triplet_margin_loss(

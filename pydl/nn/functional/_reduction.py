@@ -1,8 +1,12 @@
 """What all losses share: matching a target to its input, weights and the final reduction."""
 
+from collections.abc import Callable
+
 from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl.nn import _checks
+
+_REDUCTIONS = ("mean", "sum", "none")
 
 
 def legacy_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -16,7 +20,7 @@ def legacy_reduction(size_average: bool | None, reduce: bool | None, reduction: 
 
 def reduced(op: str, losses: Tensor, size_average: bool | None, reduce: bool | None, reduction: str) -> Tensor:
     reduction = legacy_reduction(size_average, reduce, reduction)
-    _checks.one_of(op, "reduction", reduction, ("mean", "sum", "none"))
+    _checks.one_of(op, "reduction", reduction, _REDUCTIONS)
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
@@ -42,3 +46,19 @@ def weighted(op: str, losses: Tensor, weight: Tensor | None, name: str = "weight
     if weight.ndim > losses.ndim or _C.broadcast_shapes(weight.shape, losses.shape) != losses.shape:
         raise InvalidValueError(f"{op}: {name} {tuple(weight.shape)} does not broadcast to {tuple(losses.shape)}")
     return losses * weight
+
+
+def fused(
+    op: str,
+    formula: Callable[..., Tensor],
+    a: Tensor,
+    b: Tensor | float | None,
+    reduction: str,
+    weight: Tensor | None = None,
+    p: float = 0,
+    q: float = 0,
+) -> Tensor:
+    """The weighted and reduced results of one of the extension's formulas, which can add them up as it goes."""
+    if weight is None and reduction in _REDUCTIONS:
+        return formula(a, b, p, q, reduction)
+    return reduced(op, weighted(op, formula(a, b, p, q), weight), None, None, reduction)
