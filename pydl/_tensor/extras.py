@@ -9,7 +9,6 @@ from pydl import _C
 from pydl._C import InvalidTypeError, InvalidValueError, Tensor
 from pydl._tensor._common import Device, DType, Ints, Operand, ints, method, variadic, with_in_place
 from pydl._tensor.creation import as_tensor
-from pydl._tensor.shapes import atleast_2d, vstack
 
 __all__ = [
     "arccosh", "arcsinh", "arctanh", "asarray", "block_diag", "combinations", "conj", "diagflat", "ger",
@@ -17,7 +16,7 @@ __all__ = [
     "rsub", "trapezoid", "trapz", "typename", "unravel_index", "vdot",
 ]  # fmt: skip
 
-arccosh, arcsinh, arctanh, row_stack = _C.acosh, _C.asinh, _C.atanh, vstack
+arccosh, arcsinh, arctanh, row_stack = _C.acosh, _C.asinh, _C.atanh, _C.vstack
 for _short in ("acosh", "asinh", "atanh", "acosh_", "asinh_", "atanh_"):
     setattr(Tensor, "arc" + _short[1:], vars(Tensor)[_short])
 
@@ -86,7 +85,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 def block_diag(*tensors: Tensor) -> Tensor:
     """Matrices along the diagonal of one of zeros."""
-    blocks: list[Any] = [atleast_2d(tensor) for tensor in tensors] or [_C.empty(1, 0)]
+    blocks: list[Any] = [_C.atleast_2d(tensor) for tensor in tensors] or [_C.empty(1, 0)]
     width, start, rows = sum(block.size(1) for block in blocks), 0, []
     for block in blocks:
         end = start + block.size(1)
