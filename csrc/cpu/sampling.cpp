@@ -42,20 +42,27 @@ PYDL_INLINE real dot(const real* a, const real* b, int64_t width) {
 }
 
 // Folds kCount vectors of a bag's rows, from `column` on, in registers. The last vector has `tail` lanes.
-// Returns the size of the bag.
+// Returns the size of the bag. The loops are unrolled by force, or the totals would live in memory.
 template <int kCount, bool kMax>
 int64_t fold_bag(const Bags& b, int64_t bag, int64_t column, int64_t tail, real* out) {
-  constexpr int64_t kCached = (512 << 10) / sizeof(real);
+  constexpr int64_t kCached = (2 << 20) / sizeof(real);
   const RowTable table = b.table;
-  const int64_t *ids = b.ids, padding = b.padding;
-  const int64_t fetched = column == 0 && table.rows * table.width > kCached ? b.count - kAhead : 0;
+  const int64_t *ids = b.ids, padding = b.padding, last = (kCount - 1) * kLanes + tail - 1;
+  constexpr int64_t kFar = greater(kAhead, lesser(32, 128 * kLine / (kCount * kLanes)));  // rows
+  const int64_t fetched = table.rows * table.width > kCached ? b.count - kFar : 0;
   const auto* factors = static_cast<const real*>(b.factors);
   Vec totals[kCount];
-  for (Vec& total : totals) total = Vec(kMax ? -kInfinity : 0);
+#pragma GCC unroll 8
+  for (int k = 0; k < kCount; ++k) totals[k] = Vec(kMax ? -kInfinity : 0);
   int64_t size = 0;
   for (int64_t at = b.offsets[bag], stop = b.end_of(bag); at < stop; ++at) {
-    if (at < fetched) prefetch(table, ids[at + kAhead]);
-    if (ids[at] == padding || !table.has(ids[at])) continue;
+    // Asking for a row that does not exist is harmless, so its address is only a number.
+    for (int64_t i = 0; at < fetched && i < kCount * kLanes + kLine; i += kLine) {
+      const uint64_t place = static_cast<uint64_t>(ids[at + kFar]) * table.width + column + lesser(i, last);
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(table.data) + place * sizeof(real)), 0, 2);
+    }
+    if (static_cast<uint64_t>(ids[at]) >= static_cast<uint64_t>(table.rows) || ids[at] == padding) [[unlikely]]
+      continue;
     const real* row = row_of(table, ids[at]) + column;
     const Vec factor(factors ? factors[at] : 1);
     ++size;

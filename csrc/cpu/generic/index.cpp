@@ -21,6 +21,7 @@ struct Rows {
   int64_t width, height;
   IndexedAxis axis;        // with its stride in bytes
   uint64_t share, shares;  // of the positions, which put_blocks deals out by a hash
+  bool separate;           // as in Put
 
   void next() { first += pitches[0], second += pitches[1], indices += pitches[2]; }
 
@@ -45,21 +46,22 @@ using RowsKernel = bool (*)(const Rows&);
 // A loop with the operands (first, second, index), and the kernel for its rectangles.
 class Walker {
  public:
-  Walker(const Loop& loop, DType dtype, IndexedAxis axis, RowsKernel kernel)
+  Walker(const Loop& loop, DType dtype, IndexedAxis axis, bool separate, RowsKernel kernel)
       : loop_(loop), second_(loop, 1, dtype), kernel_(kernel), size_(item_size(dtype)) {
     rows_.first = static_cast<char*>(loop.operands[0].data);
     rows_.second = second_.at(0).data;
     rows_.indices = static_cast<const int64_t*>(loop.operands[2].data);
     for (int i = 0; i < 3; ++i) rows_.steps[i] = stride(i, 0), rows_.pitches[i] = stride(i, 1);
     rows_.axis = {axis.limit, axis.stride * size_, axis.wraps};
+    rows_.separate = separate;
   }
 
   // Where the operand `indexed` is met all over its columns, it takes as many at a time as the cache holds.
   void use_strips(int indexed) {
     constexpr int64_t kCached = 256 << 10, kNarrowest = 64, kLine = 64;
     const int64_t limit = rows_.axis.limit;
-    if (rows_.steps[indexed] == size_ && rows_.steps[2] && loop_.ndim > 1 && !rows_.pitches[indexed] &&
-        loop_.sizes[1] * (kLine / size_) > limit)
+    if (rows_.separate && rows_.steps[indexed] == size_ && rows_.steps[2] && loop_.ndim > 1 &&
+        !rows_.pitches[indexed] && loop_.sizes[1] * (kLine / size_) > limit)
       strip_ = greater(kNarrowest, kCached / size_ / limit / kNarrowest * kNarrowest);
   }
 
@@ -180,28 +182,53 @@ bool take_blocks(const Rows& given) {
   return true;
 }
 
-// Calls visit(first, second, offset) at each point that comes before a bad index.
-template <class Visit>
-PYDL_INLINE bool for_points(Rows rows, const Visit& visit) {
-  const auto [to, from, by] = rows.steps;
+// Calls visit(first, second, offset) at each point that comes before a bad index, in order. With kUnit, the steps are
+// those of an index along the last axis of contiguous tensors of kUnit-byte elements, and the operand kIndexed has
+// none.
+template <int kIndexed, int64_t kUnit, class Visit>
+PYDL_INLINE bool each_point(Rows rows, const Visit& visit) {
+  const int64_t to = kUnit ? kUnit * (kIndexed != 0) : rows.steps[0], by = kUnit ? 1 : rows.steps[2];
+  const int64_t from = kUnit ? kUnit * (kIndexed != 1) : rows.steps[1], stride = kUnit ? kUnit : rows.axis.stride;
   for (int64_t left = rows.height; left > 0; --left, rows.next()) {
-    char *first = rows.first, *second = rows.second;
-    const int64_t* index = rows.indices;
-    int64_t count = rows.width;
-    do {
-      int64_t position = *index;
-      if (!rows.locate(position)) return false;
-      visit(first, second, position * rows.axis.stride);
-      first += to, second += from, index += by;
-    } while (--count);
+    const auto point = [&](int64_t i) {
+      int64_t position = rows.indices[i * by];
+      return rows.locate(position) && (visit(rows.first + i * to, rows.second + i * from, position * stride), true);
+    };
+    int64_t i = 0;
+    for (; kUnit && i + 4 <= rows.width; i += 4)
+      if (!(point(i) && point(i + 1) && point(i + 2) && point(i + 3))) return false;
+    for (; i < rows.width; ++i)
+      if (!point(i)) return false;
   }
   return true;
 }
 
+// The same, for elements of type T. Rows that share their indices and lie apart go four at a time.
+template <int kIndexed, class T, class Visit>
+PYDL_INLINE bool for_points(Rows rows, const Visit& visit) {
+  constexpr int64_t kSize = sizeof(T), kTogether = 4;
+  const int64_t down = rows.pitches[0], next = rows.pitches[1];
+  if (rows.pitches[2] == 0 && rows.separate && down != 0 && rows.height >= kTogether) {
+    Rows fours = rows;
+    fours.height /= kTogether, fours.pitches[0] *= kTogether, fours.pitches[1] *= kTogether;
+    const bool good = each_point<kIndexed, 0>(fours, [&](char* first, char* second, int64_t offset) {
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < kTogether; ++k) visit(first + k * down, second + k * next, offset);
+    });
+    if (!good) return false;
+    rows.first += fours.height * fours.pitches[0], rows.second += fours.height * fours.pitches[1];
+    rows.height %= kTogether;
+  }
+  if (kSize == 4 && rows.steps[kIndexed] == 0 && rows.steps[1 - kIndexed] == kSize && rows.steps[2] == 1 &&
+      rows.axis.stride == kSize)
+    return each_point<kIndexed, kSize>(rows, visit);
+  return each_point<kIndexed, 0>(rows, visit);
+}
+
 template <class T>
 bool take_points(const Rows& rows) {
-  return for_points(rows,
-                    [](char* out, char* source, int64_t offset) { element<T>(out) = element<T>(source + offset); });
+  return for_points<1, T>(
+      rows, [](char* out, char* source, int64_t offset) { element<T>(out) = element<T>(source + offset); });
 }
 
 struct Replace {
@@ -221,7 +248,7 @@ struct Merged {
 
 template <class T, class Rule>
 bool put_points(const Rows& rows) {
-  return for_points(rows, [](char* target, char* value, int64_t offset) {
+  return for_points<0, T>(rows, [](char* target, char* value, int64_t offset) {
     element<T>(target + offset) = Rule::of(element<T>(target + offset), element<T>(value));
   });
 }
@@ -299,7 +326,7 @@ void Backend::run(const Context& context, const Take& take) {
                       : bytes <= 128 ? take_blocks<32>
                                      : take_blocks<0>;
   if (!blocks) with_size(size, [&]<class T>(T) { kernel = take_points<T>; });
-  Walker walker(loop, take.dtype, take.axis, kernel);
+  Walker walker(loop, take.dtype, take.axis, true, kernel);
   walker.use_strips(1);
   walker.cover_all(cost_of(loop, take.dtype, blocks));
   walker.finish(context);
@@ -312,13 +339,13 @@ void Backend::run(const Context& context, const Put& put) {
   const Loop& loop = put.loop;
   if (put.guarded) {
     const Loop indices = indices_of(loop);
-    Walker guard(indices, put.dtype, put.axis, check_rows);
+    Walker guard(indices, put.dtype, put.axis, true, check_rows);
     guard.cover_all(0.15 * static_cast<double>(indices.count));
     guard.finish(context);
   }
   const bool blocks = has_blocks(loop) && stride_of(loop, 1, 0) <= 1 && loop.sizes[0] >= kShortestBlock;
-  Walker walker(loop, put.dtype, put.axis, put_kernel(put, blocks));
-  if (put.separate) walker.use_strips(0);
+  Walker walker(loop, put.dtype, put.axis, put.separate, put_kernel(put, blocks));
+  walker.use_strips(0);
   const Nanoseconds cost = cost_of(loop, put.dtype, blocks);
   const int threads = put.separate ? threads_for(cost) : 1;
   // Between its parts, the pool answers Ctrl-C.
