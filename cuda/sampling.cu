@@ -105,7 +105,7 @@ struct BagBackwardBody {
     for (int64_t at = b.offsets[bag], end = safe_end(b, bag); at < end; ++at) {
       const int64_t id = b.ids[at];
       if (!b.counts(id)) continue;
-      if (column == 0) embed.row_ids[at] = id;
+      if (column == 0 && embed.row_ids) embed.row_ids[at] = id;
       // The bag's warps take turns at the dot products.
       if (embed.dfactors && at % (span / kWarpSize) == column / kWarpSize) {
         const float product = dot(dout, row_of(b.table, id), width);
@@ -118,7 +118,10 @@ struct BagBackwardBody {
         const bool wins = value == static_cast<const float*>(b.maxima)[bag * width + column] || value != value;
         (wins ? unclaimed : gradient) = 0;
       }
-      static_cast<float*>(embed.drows)[at * width + column] = gradient;
+      if (embed.dtable)
+        atomicAdd(static_cast<float*>(embed.dtable) + id * width + column, gradient);
+      else
+        static_cast<float*>(embed.drows)[at * width + column] = gradient;
     }
   }
 };

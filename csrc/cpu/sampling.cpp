@@ -41,82 +41,106 @@ PYDL_INLINE real dot(const real* a, const real* b, int64_t width) {
                        [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(a + i, n) * Vec::load(b + i, n); })[0];
 }
 
-// Folds kCount vectors of a bag's rows, from `column` on, in registers. The last vector has `tail` lanes.
-// Returns the size of the bag. The loops are unrolled by force, or the totals would live in memory.
+// Folds kCount vectors of the rows of the bags [begin, end), from `column` on, in registers: the loops are unrolled by
+// force, or the totals would live in memory. The last vector has `tail` lanes. Returns whether all ids were good.
 template <int kCount, bool kMax>
-int64_t fold_bag(const Bags& b, int64_t bag, int64_t column, int64_t tail, real* out) {
+bool fold_bags(const EmbeddingBag& embed, int64_t begin, int64_t end, int64_t column, int64_t tail) {
   constexpr int64_t kCached = (2 << 20) / sizeof(real);
-  const RowTable table = b.table;
-  const int64_t *ids = b.ids, padding = b.padding, last = (kCount - 1) * kLanes + tail - 1;
   constexpr int64_t kFar = greater(kAhead, lesser(32, 128 * kLine / (kCount * kLanes)));  // rows
-  const int64_t fetched = table.rows * table.width > kCached ? b.count - kFar : 0;
-  const auto* factors = static_cast<const real*>(b.factors);
-  Vec totals[kCount];
+  const Bags b = embed.bags;
+  const int64_t width = b.table.width, last = (kCount - 1) * kLanes + tail - 1;
+  const int64_t fetched = b.table.rows * width > kCached ? b.count - kFar : 0;
+  const real *const table = row_of(b.table, 0) + column, *const factors = static_cast<const real*>(b.factors);
+  real* out = static_cast<real*>(embed.out) + begin * width + column;
+  bool good = true;
+  for (int64_t bag = begin, at = b.offsets[begin]; bag < end; ++bag, out += width) {
+    Vec totals[kCount];
 #pragma GCC unroll 8
-  for (int k = 0; k < kCount; ++k) totals[k] = Vec(kMax ? -kInfinity : 0);
-  int64_t size = 0;
-  for (int64_t at = b.offsets[bag], stop = b.end_of(bag); at < stop; ++at) {
-    // Asking for a row that does not exist is harmless, so its address is only a number.
-    for (int64_t i = 0; at < fetched && i < kCount * kLanes + kLine; i += kLine) {
-      const uint64_t place = static_cast<uint64_t>(ids[at + kFar]) * table.width + column + lesser(i, last);
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(table.data) + place * sizeof(real)), 0, 2);
-    }
-    if (static_cast<uint64_t>(ids[at]) >= static_cast<uint64_t>(table.rows) || ids[at] == padding) [[unlikely]]
-      continue;
-    const real* row = row_of(table, ids[at]) + column;
-    const Vec factor(factors ? factors[at] : 1);
-    ++size;
+    for (int k = 0; k < kCount; ++k) totals[k] = Vec(kMax ? -kInfinity : 0);
+    const int64_t stop = b.end_of(bag);
+    int64_t size = stop - at;
+    for (; at < stop; ++at) {
+      // Asking for a row that does not exist is harmless, so its address is only a number.
+      for (int64_t i = 0; at < fetched && i < kCount * kLanes + kLine; i += kLine) {
+        const uint64_t place = static_cast<uint64_t>(b.ids[at + kFar]) * width + lesser(i, last);
+        __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(table) + place * sizeof(real)), 0, 2);
+      }
+      const int64_t id = b.ids[at];
+      if (!b.counts(id)) [[unlikely]] {
+        good &= b.table.has(id), --size;
+        continue;
+      }
+      const Vec factor(factors ? factors[at] : 1);
 #pragma GCC unroll 8
-    for (int k = 0; k < kCount; ++k) {
-      const Vec value = Vec::load(row + k * kLanes, k + 1 < kCount ? kLanes : tail);
-      totals[k] = kMax ? select(value != value, value, max(value, totals[k])) : fma(factor, value, totals[k]);
+      for (int k = 0; k < kCount; ++k) {
+        const Vec value = Vec::load(table + id * width + k * kLanes, k + 1 < kCount ? kLanes : tail);
+        totals[k] = kMax ? select(value != value, value, max(value, totals[k])) : fma(factor, value, totals[k]);
+      }
     }
+    real share = 1;
+    if (b.mode == BagMode::Mean) static_cast<real*>(b.shares)[bag] = share /= static_cast<real>(greater(size, 1));
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k)
+      (kMax && !size ? Vec(0) : totals[k] * Vec(share)).store(out + k * kLanes, k + 1 < kCount ? kLanes : tail);
   }
-  const Vec share(b.mode == BagMode::Mean ? 1 / static_cast<real>(greater(size, 1)) : 1);
-#pragma GCC unroll 8
-  for (int k = 0; k < kCount; ++k)
-    (size ? totals[k] * share : Vec(0)).store(out + column + k * kLanes, k + 1 < kCount ? kLanes : tail);
-  return size;
+  return good;
 }
 
-// The columns from `column` on, in as few passes over the bag as the registers allow.
+// The columns from `column` on, in as few passes over the bags as the registers allow.
 template <int kCount, bool kMax>
-PYDL_INLINE int64_t fold_columns_from(const Bags& b, int64_t bag, int64_t column, real* out) {
-  int64_t size = 0;
-  for (; b.table.width - column > (kCount - 1) * kLanes; column += kCount * kLanes)
-    size = fold_bag<kCount, kMax>(b, bag, column, lesser(kLanes, b.table.width - column - (kCount - 1) * kLanes), out);
+PYDL_INLINE bool fold_columns_from(const EmbeddingBag& embed, int64_t begin, int64_t end, int64_t column) {
+  const int64_t width = embed.bags.table.width;
+  bool good = true;
+  for (; width - column > (kCount - 1) * kLanes; column += kCount * kLanes)
+    good = fold_bags<kCount, kMax>(embed, begin, end, column, lesser(kLanes, width - column - (kCount - 1) * kLanes));
   if constexpr (kCount > 1)
-    if (column < b.table.width) return fold_columns_from<(kCount > 4 ? 4 : kCount - 1), kMax>(b, bag, column, out);
-  return size;
+    if (column < width) return fold_columns_from<(kCount > 4 ? 4 : kCount - 1), kMax>(embed, begin, end, column);
+  return good;
+}
+
+// Calls add(i, row) for the rows of the first `count` ids that the table has, in order, and expect(i) a little earlier.
+// Each thread owns some rows, so that the order of the additions does not depend on the threads. It has its own `add`.
+template <class Expect, class Add>
+void add_rows(const RowTable table, const int64_t* ids, int64_t count, const Expect& expect, const Add& add) {
+  const FlushDenormals flush;
+  const Nanoseconds cost = cost_of(table, count);
+  const int threads = threads_for(cost);
+  parallel_tasks(threads, cost, threads, [&](int64_t owner, int) {
+    constexpr int64_t kBatch = 256, kCached = (256 << 10) / sizeof(real);
+    const bool far = table.rows * table.width > kCached;
+    Add own = add;
+    for (int64_t start = 0; start < count; start += kBatch) {
+      int64_t owned[kBatch], found = 0;
+      for (int64_t i = start; i < lesser(start + kBatch, count); ++i) {
+        const uint32_t hash = static_cast<uint32_t>(ids[i]) * 0x9E3779B9u;
+        owned[found] = i;
+        found += table.has(ids[i]) & (int64_t{hash} * threads >> 32 == owner);
+      }
+      for (int64_t k = -kAhead; k < found; ++k) {
+        if (k + kAhead < found) expect(owned[k + kAhead]);
+        if (k + kAhead < found && far) prefetch(table, ids[owned[k + kAhead]]);
+        if (k >= 0) own(owned[k], row_of(table, ids[owned[k]]));
+      }
+    }
+  });
+}
+
+// What the gradient of a sum or a mean is multiplied by, for the row at position `at`.
+PYDL_INLINE real factor_of(const Bags& b, int64_t bag, int64_t at) {
+  return b.mode == BagMode::Mean ? static_cast<const real*>(b.shares)[bag]
+         : b.factors             ? static_cast<const real*>(b.factors)[at]
+                                 : 1;
 }
 
 }  // namespace
 
-// Each thread owns some rows of the table, so that the order of the additions does not depend on the threads.
 template <>
 void Backend::run(const Context&, const AddRows& add) {
-  const FlushDenormals flush;
-  const Nanoseconds cost = cost_of(add.table, add.count);
-  const int threads = threads_for(cost);
-  parallel_tasks(threads, cost, threads, [&](int64_t owner, int) {
-    constexpr int64_t kBatch = 256;
-    const RowTable table = add.table;
-    for (int64_t start = 0; start < add.count; start += kBatch) {
-      int64_t owned[kBatch], count = 0;
-      for (int64_t i = start; i < lesser(start + kBatch, add.count); ++i) {
-        const uint32_t hash = static_cast<uint32_t>(add.ids[i]) * 0x9E3779B9u;
-        owned[count] = i;
-        count += table.has(add.ids[i]) & (int64_t{hash} * threads >> 32 == owner);
-      }
-      const RowTable values{const_cast<void*>(add.values), add.count, table.width};
-      for (int64_t k = -kAhead; k < count; ++k) {
-        if (k + kAhead < count) prefetch(table, add.ids[owned[k + kAhead]]), prefetch(values, owned[k + kAhead]);
-        if (k >= 0)
-          add_scaled(row_of(table, add.ids[owned[k]]), row_of(values, owned[k]), static_cast<real>(add.scale),
-                     table.width);
-      }
-    }
-  });
+  const RowTable values{const_cast<void*>(add.values), add.count, add.table.width};
+  add_rows(
+      add.table, add.ids, add.count, [=](int64_t i) PYDL_LAMBDA { prefetch(values, i); },
+      [=, scale = static_cast<real>(add.scale)](int64_t i, real* row)
+          PYDL_LAMBDA { add_scaled(row, row_of(values, i), scale, values.width); });
 }
 
 template <>
@@ -145,20 +169,23 @@ void Backend::run(const Context&, const AdagradRows& step) {
 template <>
 void Backend::run(const Context& context, const EmbeddingBag& embed) {
   const Bags& b = embed.bags;
-  for (int64_t bag = 0; bag < b.bags; ++bag)
+  int64_t falls = b.offsets[0] != 0 || b.offsets[b.offset_count - 1] > b.count;
+  for (int64_t i = 1; i < b.offset_count; ++i) falls += b.offsets[i] < b.offsets[i - 1];
+  for (int64_t bag = 0; falls && bag < b.bags; ++bag)
     if (const int64_t bad = b.bad_offset(bag); bad >= 0)
       raise_fault(context.op, Fault::Offset, b.offsets[bad], b.count);
   FirstFault fault;
   const Nanoseconds cost = static_cast<double>(b.count + b.bags) * (2 + 0.1 * static_cast<double>(b.table.width));
   parallel_ranges(b.bags, 1, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t bag = begin; bag < end; ++bag) {
-      real* out = static_cast<real*>(embed.out) + bag * b.table.width;
-      const int64_t size = b.mode == BagMode::Max ? fold_columns_from<2, true>(b, bag, 0, out)
-                                                  : fold_columns_from<8, false>(b, bag, 0, out);
-      if (b.mode == BagMode::Mean) static_cast<real*>(b.shares)[bag] = 1 / static_cast<real>(greater(size, 1));
-      if (size == b.end_of(bag) - b.offsets[bag]) continue;
-      for (int64_t at = b.offsets[bag]; at < b.end_of(bag); ++at)
-        if (!b.table.has(b.ids[at])) fault.report(at, b.ids[at]);
+    // Between the passes over a group, the lines that two of them share stay in the cache.
+    const int64_t group = 1 + 64 * b.bags / (b.count + b.bags);
+    for (int64_t first = begin, last; first < end; first = last) {
+      last = lesser(first + group, end);
+      if (b.mode == BagMode::Max ? fold_columns_from<2, true>(embed, first, last, 0)
+                                 : fold_columns_from<8, false>(embed, first, last, 0))
+        continue;
+      for (int64_t at = b.offsets[first]; at < b.end_of(last - 1); ++at)
+        if (!b.table.has(b.ids[at])) return fault.report(at, b.ids[at]);
     }
   });
   fault.raise_if_any(context.op, Fault::Index, b.table.rows);
@@ -168,6 +195,13 @@ template <>
 void Backend::run(const Context&, const EmbeddingBagBackward& embed) {
   const Bags& b = embed.bags;
   const int64_t width = b.table.width;
+  if (embed.dtable)
+    return add_rows(
+        {embed.dtable, b.table.rows, width}, b.ids, b.end_of(b.bags - 1), [](int64_t) {},
+        [b, width, dout = static_cast<const real*>(embed.dout), bag = int64_t{0}](int64_t at, real* row) mutable {
+          while (at >= b.end_of(bag)) ++bag;
+          if (b.ids[at] != b.padding) add_scaled(row, dout + bag * width, factor_of(b, bag, at), width);
+        });
   parallel_ranges(b.bags, 1, cost_of(b.table, b.count + b.bags), [&](int64_t begin, int64_t end) {
     for (int64_t bag = begin; bag < end; ++bag) {
       const real* dout = static_cast<const real*>(embed.dout) + bag * width;
@@ -177,10 +211,7 @@ void Backend::run(const Context&, const EmbeddingBagBackward& embed) {
         if (!b.counts(b.ids[at])) continue;
         embed.row_ids[at] = b.ids[at];
         if (b.mode == BagMode::Max) continue;
-        const real factor = b.mode == BagMode::Mean ? static_cast<const real*>(b.shares)[bag]
-                            : b.factors             ? static_cast<const real*>(b.factors)[at]
-                                                    : 1;
-        set_scaled(drows + at * width, dout, factor, width);
+        set_scaled(drows + at * width, dout, factor_of(b, bag, at), width);
         if (embed.dfactors) static_cast<real*>(embed.dfactors)[at] = dot(dout, row_of(b.table, b.ids[at]), width);
       }
       if (b.mode != BagMode::Max) continue;

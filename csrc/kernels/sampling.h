@@ -10,7 +10,7 @@ struct RowTable {
   void* data;  // [rows, width]
   int64_t rows, width;
 
-  PYDL_INLINE bool has(int64_t id) const { return id >= 0 && id < rows; }
+  PYDL_INLINE bool has(int64_t id) const { return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows); }
 };
 
 // table[ids[i]] += scale * values[i], for each of the `count` ids that the table has. An id may repeat: on the CPU
@@ -72,6 +72,9 @@ struct EmbeddingBagBackward {
   int64_t* row_ids;  // [count], -1 on entry: gets the ids that count
   void* drows;       // [count, width]: written at those positions
   void* dfactors;    // [count], zeros on entry, or null
+  // Null, or like the table: then the three above are null, the mode is not Max, and the rows are added to this as
+  // AddRows would.
+  void* dtable = nullptr;
 };
 
 // With s(id) = input[n] . table[id], row n's loss is softplus(-s(target)) + the sum of softplus(s(id)) over its noise.

@@ -46,6 +46,26 @@ Bags bags_of(const BagOptions& options, const Dims& sizes, const Tensor& table, 
           data_or_null(maxima)};
 }
 
+void bag_gradients(Backward& b, const BagOptions& options, const Dims& sizes) {
+  b.refuse_second_order();
+  const Bags bags = bags_of(options, sizes, b.saved(0), b.saved(1), b.saved(2), b.saved(3), b.saved(4), b.saved(5));
+  const Tensor dout = as_contiguous(b.grad);
+  if (!options.sparse && options.mode != BagMode::Max && !b.needs(1)) {
+    const Tensor dtable = zeros(sizes, dout);
+    if (bags.bags && dtable.numel())
+      launch(kBagOp, dout, EmbeddingBagBackward{.bags = bags, .dout = dout.data(), .dtable = dtable.data()});
+    return b.give(0, dtable);
+  }
+  const Tensor dfactors = b.needs(1) ? zeros({bags.count}, dout) : Tensor();
+  const SparseRows rows{full({bags.count}, -1, DType::Int64, dout.device()), empty({bags.count, sizes[1]}, dout)};
+  if (bags.bags)
+    launch(
+        kBagOp, dout,
+        EmbeddingBagBackward{bags, dout.data(), rows.ids.data<int64_t>(), rows.values.data(), data_or_null(dfactors)});
+  if (b.needs(0)) b.give(0, from_rows(sizes, rows, options.sparse));
+  b.give(1, dfactors);
+}
+
 }  // namespace
 
 Tensor sparse_embedding(const Tensor& ids, const Tensor& weight, std::optional<int64_t> padding) {
@@ -81,21 +101,7 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& st
   const Tensor maxima = options.mode == BagMode::Max ? clone(out) : Tensor();
   return record(kBagOp, out, {weight, sample_weights},
                 {maxima || requires_grad(sample_weights) ? table : Tensor(), ids, offsets, factors, shares, maxima},
-                [options, sizes = weight.sizes()](Backward& b) {
-                  b.refuse_second_order();
-                  const Bags saved =
-                      bags_of(options, sizes, b.saved(0), b.saved(1), b.saved(2), b.saved(3), b.saved(4), b.saved(5));
-                  const Tensor dout = as_contiguous(b.grad),
-                               dfactors = b.needs(1) ? zeros({saved.count}, dout) : Tensor();
-                  const SparseRows rows{full({saved.count}, -1, DType::Int64, dout.device()),
-                                        empty({saved.count, sizes[1]}, dout)};
-                  if (saved.bags)
-                    launch(kBagOp, dout,
-                           EmbeddingBagBackward{saved, dout.data(), rows.ids.data<int64_t>(), rows.values.data(),
-                                                data_or_null(dfactors)});
-                  if (b.needs(0)) b.give(0, from_rows(sizes, rows, options.sparse));
-                  b.give(1, dfactors);
-                });
+                [options, sizes = weight.sizes()](Backward& b) { bag_gradients(b, options, sizes); });
 }
 
 Tensor negative_sampling(const Tensor& x, const Tensor& weight, const Tensor& target_ids, const Tensor& noise_ids,

@@ -6,7 +6,7 @@ import torch
 import pydl
 from pydl import nn
 from pydl.nn import functional as F
-from tests.nn.parity import seeds
+from tests.nn.parity import Draw, seeds
 from tests.oracle import assert_close, to_pydl
 
 pytestmark = pytest.mark.kernels
@@ -40,6 +40,13 @@ def test_every_way_to_cut_a_row(mode):
         weight = torch.randn(6, width)
         result = F.embedding_bag(*map(to_pydl, (ids, weight, offsets)), mode=mode)
         assert_close(result, torch.nn.functional.embedding_bag(ids, weight, offsets, mode=mode))
+
+
+@pytest.mark.parametrize("width", [3, 40, 150])
+def test_many_bags_from_a_table_beyond_the_cache(width):
+    draw, rows = Draw(0, "cpu"), 600_000 // width
+    offsets = torch.tensor(sorted([0, *draw.ints(400, 0, 1500)]))
+    draw.function("embedding_bag", draw.labels(rows, 1500), draw.normal(rows, width), offsets)
 
 
 def test_module(draw):

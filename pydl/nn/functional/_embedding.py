@@ -86,8 +86,9 @@ def embedding_bag(
             )
         per_sample_weights = per_sample_weights.reshape(-1)
     if offsets is None:
-        offsets, include_last_offset = _C.arange(len(input), device=input.device) * input.shape[1], False
-        input = input.reshape(-1)
+        bags, size = input.shape
+        offsets = _C.arange(0, bags * size, size, device=input.device) if size else input.new_zeros(bags)
+        input, include_last_offset = input.reshape(-1), False
     padding = -1 if padding_idx is None else padding_row(padding_idx, len(weight))
     if max_norm is not None:
         _limit_norms(input, weight, max_norm, norm_type)
