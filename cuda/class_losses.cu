@@ -57,13 +57,19 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   if (threadIdx.x == 0) loss.finish<float>(sums.loss, sums.weight);
 }
 
+// A warp for each piece, or a thread for each if they are single elements.
 struct SoftJob : SoftLoss {
+  __device__ __forceinline__ float term(int64_t i) const {
+    return formula::soft_loss(static_cast<const float*>(logs)[i], static_cast<const float*>(shares)[i]);
+  }
+  __device__ __forceinline__ void operator()(int64_t i) const { static_cast<float*>(out)[i] = term(i); }
+
   template <class T>
   __device__ __forceinline__ void work(int64_t item, Team team) const {
     T sum = 0;
 #pragma unroll 4
     for (int64_t i = item * length + team.member(); i < lesser((item + 1) * length, count); i += kWarpSize)
-      sum += formula::soft_loss(static_cast<const T*>(logs)[i], static_cast<const T*>(shares)[i]);
+      sum += term(i);
     sum = team.sum(sum);
     if (team.member() == 0) static_cast<T*>(out)[item] = sum;
   }
@@ -107,7 +113,7 @@ void Backend::run(const Context& context, const PickedLossBackward& backward) {
 
 template <>
 void Backend::run(const Context& context, const SoftLoss& soft) {
-  run_items<float>(context, SoftJob{soft});
+  soft.length == 1 ? launch_each(context, soft.count, SoftJob{soft}) : run_items<float>(context, SoftJob{soft});
 }
 
 template <>

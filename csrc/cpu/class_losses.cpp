@@ -82,15 +82,17 @@ void Backend::run(const Context&, const PickedLossBackward& backward) {
 
 template <>
 void Backend::run(const Context&, const SoftLoss& soft) {
-  const Nanoseconds cost = 0.15 * static_cast<double>(soft.count) + 3 * static_cast<double>(soft.items());
+  const Nanoseconds cost = 0.15 * static_cast<double>(soft.count) + (soft.length > 1 ? 3. * soft.items() : 0);
   parallel_ranges(soft.items(), 1, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t item = begin, at = begin * soft.length; item < end; ++item, at += soft.length) {
-      const real *logs = static_cast<const real*>(soft.logs) + at, *shares = static_cast<const real*>(soft.shares) + at;
-      static_cast<real*>(soft.out)[item] =
-          fold_row<Sum>(lesser(soft.length, soft.count - at), [&](int64_t i, int64_t n) PYDL_LAMBDA {
-            return formula::soft_loss(Vec::load(logs + i, n), Vec::load(shares + i, n));
-          })[0];
-    }
+    const real* logs = static_cast<const real*>(soft.logs) + begin * soft.length;
+    const real* shares = static_cast<const real*>(soft.shares) + begin * soft.length;
+    real* const out = static_cast<real*>(soft.out);
+    const auto terms = [&](int64_t i, int64_t n)
+                           PYDL_LAMBDA { return formula::soft_loss(Vec::load(logs + i, n), Vec::load(shares + i, n)); };
+    if (soft.length == 1)
+      return for_vectors(end - begin, [&](int64_t i, int64_t n) PYDL_LAMBDA { terms(i, n).store(out + begin + i, n); });
+    for (int64_t item = begin; item < end; ++item, logs += soft.length, shares += soft.length)
+      out[item] = fold_row<Sum>(lesser(soft.length, soft.count - item * soft.length), terms)[0];
   });
 }
 

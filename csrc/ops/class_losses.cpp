@@ -122,27 +122,28 @@ Tensor hinge_gradient(const Tensor& x, const Tensor& labels, const Tensor& weigh
   return scatter(Into::Own, wrong, -1, column, -sum(wrong, Dims{-1}, true), false);
 }
 
-// The sum of -logs * shares along the last axis, or with `whole` over all.
-Tensor soft_loss(const Tensor& logs, const Tensor& shares, bool whole) {
+// The sum of -logs * shares along `axis`, or over all.
+Tensor soft_loss(const Tensor& logs, const Tensor& shares, std::optional<int> axis) {
   constexpr int64_t kPiece = 2048;
   const char* op = "cross_entropy";
   const Tensor dense_logs = as_contiguous(logs), dense_shares = as_contiguous(shares);
   const int64_t count = logs.numel();
-  const Dims sizes = !whole           ? logs.sizes().slice(0, logs.dim() - 1)
+  const bool rows = axis == logs.dim() - 1;
+  const Dims sizes = rows             ? logs.sizes().slice(0, *axis)
+                     : axis           ? logs.sizes()
                      : count > kPiece ? Dims{ceil_div(count, kPiece)}
                                       : Dims{};
   const Tensor sums = count ? empty(sizes, logs) : zeros(sizes, logs);
-  if (count)
-    launch(op, logs,
-           SoftLoss{count, whole ? kPiece : logs.size(-1), dense_logs.data(), dense_shares.data(), sums.data()});
-  return record(op, whole && sums.dim() ? sum(sums) : sums, {logs, shares},
-                {requires_grad(shares) ? logs : Tensor(), shares}, [](Backward& b) {
-                  const Tensor dloss = -unsqueeze(b.grad, -1), shares = b.saved(1);
-                  if (b.needs(0)) b.give(0, shares * dloss);
-                  if (!b.needs(1)) return;
-                  const Tensor logs = b.saved(0);
-                  b.give(1, pick(eq(pick(eq(shares, 0), logs, 0), -HUGE_VAL), 0, logs) * dloss);
-                });
+  const int64_t length = rows ? logs.size(-1) : axis ? 1 : kPiece;
+  if (count) launch(op, logs, SoftLoss{count, length, dense_logs.data(), dense_shares.data(), sums.data()});
+  const Tensor out = rows || sizes.empty() ? sums : sum(sums, Dims{axis.value_or(0)});
+  return record(op, out, {logs, shares}, {requires_grad(shares) ? logs : Tensor(), shares}, [axis](Backward& b) {
+    const Tensor dloss = -unsqueeze(b.grad, axis.value_or(0)), shares = b.saved(1);
+    if (b.needs(0)) b.give(0, shares * dloss);
+    if (!b.needs(1)) return;
+    const Tensor logs = b.saved(0);
+    b.give(1, pick(eq(pick(eq(shares, 0), logs, 0), -HUGE_VAL), 0, logs) * dloss);
+  });
 }
 
 // `count` numbers from 0 to `most`, on the host.
@@ -244,14 +245,12 @@ Tensor soft_cross_entropy(const Tensor& x, const Tensor& target, const Tensor& w
   const Reduction reduction = reduction_named(op, name);
   const int64_t classes = x.size(axis);
   const DType dtype = promote(x.dtype(), target.dtype());
-  Tensor shares = to(target, dtype), logs = to(softmax(x, axis, true), dtype);
+  const Tensor logs = to(softmax(x, axis, true), dtype);
+  Tensor shares = to(target, dtype);
   if (smoothing != 0) shares = shares * (1 - smoothing) + smoothing / static_cast<double>(classes);
   if (weight) shares = shares * reshape(weight, Dims::filled(x.dim() - axis, 1).with(0, classes));
-  if (reduction == Reduction::None) {
-    for (int d = axis; d + 1 < x.dim(); ++d) logs = transpose(logs, d, d + 1), shares = transpose(shares, d, d + 1);
-    return soft_loss(logs, shares, false);
-  }
-  const Tensor total = soft_loss(logs, shares, true);
+  if (reduction == Reduction::None) return soft_loss(logs, shares, axis);
+  const Tensor total = soft_loss(logs, shares, {});
   return reduction == Reduction::Sum ? total : total / static_cast<double>(x.sizes().with(axis, 1).product());
 }
 

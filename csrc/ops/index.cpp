@@ -207,7 +207,19 @@ Tensor take_along(const Tensor& x, const Tensor& index, std::optional<int64_t> a
 
 Tensor take_flat(const Tensor& x, const Tensor& index) {
   check_index("take", index, ErrorKind::Index);
-  return take(flattened(x, x.sizes()), elements("take", index));
+  constexpr int64_t kWorthCopying = 4096, kPerIndex = 64;  // elements
+  if (x.is_contiguous() || x.numel() < kWorthCopying + kPerIndex * index.numel())
+    return take(flattened(x, x.sizes()), elements("take", index));
+  // Taking from one repeated element checks the indices as they were given.
+  take(expand(full({1}, false, DType::Bool, x.device()), {x.numel()}), elements("take", index));
+  Selection places{"take", index.sizes(), Dims::filled(x.dim(), -1), std::vector(x.dim(), to(index, DType::Int64)),
+                   true};
+  for (int d = x.dim() - 1; d > 0; --d) {
+    const Tensor size = Tensor::number(x.size(d));
+    places.indices[d - 1] = map(MapOp::FloorDivide, places.indices[d], size);
+    places.indices[d] = map(MapOp::Remainder, places.indices[d], size);
+  }
+  return take(x, places);
 }
 
 Tensor index_select(const Tensor& x, int64_t axis, const Tensor& index) {

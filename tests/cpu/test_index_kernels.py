@@ -34,9 +34,21 @@ def test_strips_and_outer_axes(shape, dim):
 
 def test_rows_of_every_short_width():
     rows = torch.randint(-7, 7, (20,))
-    for width in range(1, 140):
+    for width in range(1, 270):
         x = torch.randint(256, (7, width), dtype=torch.uint8)
         assert_close(to_pydl(x)[to_pydl(rows)], x[rows])
+
+
+@pytest.mark.parametrize("rows", [3, 4, 7, 1001])
+@pytest.mark.parametrize("count", [3, 4, 6, 41])
+def test_columns(rows, count):
+    x, index, values = torch.randn(rows, 9), torch.randint(9, (count,)), torch.randn(rows, count)
+    a, i = to_pydl(x), to_pydl(index)
+    assert_close([a.index_select(1, i), a[:, i - 9]], [x[:, index]] * 2, rtol=0, atol=0)
+    assert_close(a.index_add(1, i, to_pydl(values)), x.index_add(1, index, values))
+    i[-1] = 9
+    with pytest.raises(IndexError, match="index 9 "):
+        a.index_select(1, i)
 
 
 @pytest.mark.parametrize("shape", [(7,), (1025,), (49, 49), (3, 1, 107, 7), (5000, 1)], ids=str)

@@ -60,8 +60,7 @@ def test_multi_margin(draw):
 def test_many_samples(draw, shape, reduction):
     x, labels = draw.normal(*shape), draw.labels(3, shape[0], *shape[2:])
     draw.function("nll_loss", x, labels, draw.between(0.5, 2, 3, grad=False), ignore_index=1, reduction=reduction)
-    if reduction != "none":
-        draw.function("cross_entropy", x, draw.between(0, 1, *shape), reduction=reduction)
+    draw.function("cross_entropy", x, draw.between(0, 1, *shape), reduction=reduction)
 
 
 @pytest.mark.parametrize(

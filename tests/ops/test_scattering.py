@@ -178,6 +178,14 @@ def test_masks_that_broadcast(seed, device):
     draw.check(lambda _, x, mask: x[:, :1].masked_select(mask), x, mask)
 
 
+def test_taking_a_few_from_a_large_strided_tensor(device):
+    draw, count = Draw(0, device), 21 * 19 * 17
+    index = torch.tensor([[0, -1, count - 1], [-count, 4000, -777]])
+    draw.check(lambda _, x, index: x.permute(2, 0, 1).take(index), draw.normal(21, 19, 17), index)
+    with pytest.raises(IndexError, match=f"index 9999 is out of range for size {count}"):
+        pydl.zeros(21, 19, 17, device=device).permute(2, 0, 1).take(pydl.tensor([9999], device=device)).tolist()
+
+
 @pytest.mark.parametrize("invert", [False, True])
 @pytest.mark.parametrize(
     ("shape", "count"), [((), 3), ((0, 2), 9), ((4,), 0), ((2, 3), 90), ((50, 40), 2), ((9, 50), 70)]
