@@ -1,5 +1,7 @@
 #include "ops/class_losses.h"
 
+#include <cmath>
+
 #include "kernels/class_losses.h"
 #include "kernels/ctc.h"
 #include "ops/copy.h"

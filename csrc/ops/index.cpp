@@ -177,8 +177,10 @@ Tensor put(Into into, const Tensor& x, const Selection& selection, const Tensor&
   PYDL_CHECK(Value, broadcasts_to(values.sizes(), selection.sizes), selection.op, ": values of shape ", values.sizes(),
              " do not broadcast to the indexed shape ", selection.sizes);
   if (values.is_number()) check_fits(selection.op, item(values), x.dtype());
-  const Tensor out = writable(selection.op, into, x);
-  write_selection(out, selection, values, accumulate ? std::optional(Merge::Sum) : std::nullopt, into == Into::Self);
+  const Tensor out = written(selection.op, into, x, [&](const Tensor& target) {
+    write_selection(target, selection, values, accumulate ? std::optional(Merge::Sum) : std::nullopt,
+                    into == Into::Self);
+  });
   return record_selection(out, {x, values}, {}, selection, [accumulate](Backward& b, const Selection& chosen) {
     if (b.needs(0)) b.give(0, accumulate ? b.grad : put(Into::Copy, b.grad, chosen, Tensor::number(0), false));
     if (b.needs(1)) b.give(1, take(b.grad, chosen));

@@ -64,10 +64,11 @@ Tensor merge_into(Into into, const Tensor& x, const Selection& selection, const 
   const Tensor source = shared ? clone(values) : values;
   Selection places = selection;
   if (into != Into::Copy && may_overlap(x, places.indices[0], false)) places.indices[0] = clone(places.indices[0]);
-  const Tensor out = writable(places.op, into, x);
-  if (!include_self) write_selection(out, places, identity_of(merge, x.dtype()), {}, into == Into::Self);
-  // On a GPU, the first write's fault is raised only later.
-  write_selection(out, places, source, merge, into == Into::Self);
+  // Both writes are guarded, because a GPU raises the first one's fault only later.
+  const Tensor out = written(places.op, into, x, [&](const Tensor& target) {
+    if (!include_self) write_selection(target, places, identity_of(merge, x.dtype()), {}, into == Into::Self);
+    write_selection(target, places, source, merge, into == Into::Self);
+  });
   const bool extreme = merge == Merge::Max || merge == Merge::Min;
   return record_selection(out, {x, source}, {before, keeps ? source : Tensor(), extreme ? out : Tensor()}, places,
                           [=](Backward& b, const Selection& chosen) {

@@ -23,16 +23,25 @@ Scattering points_from(const char* op, const Tensor& x, int64_t axis, const Tens
 Scattering slices_from(const char* op, const Tensor& x, int64_t axis, const Tensor& index, const Tensor& source,
                        bool as_subscript = false);
 
-// `x`, once it is known that it may be changed, or a copy without its history.
-inline Tensor writable(const char* op, Into into, const Tensor& x) {
-  if (into == Into::Copy) return clone(x.alias());
-  begin_write(op, x);
-  return x;
+// Calls write(out) and returns `out`, which is `x` or a copy without its history.
+template <class Write>
+Tensor written(const char* op, Into into, const Tensor& x, const Write& write) {
+  const Tensor out = into == Into::Copy ? clone(x.alias()) : x;
+  const uint64_t version = out.storage().version;
+  begin_write(op, out);
+  try {
+    write(out);
+  } catch (const Error& error) {
+    // Nothing has changed, so values that were saved for backward are still good.
+    if (into == Into::Self && error.kind == ErrorKind::Index) out.storage().version = version;
+    throw;
+  }
+  return out;
 }
 
 // The result of an op on `x`, from that of a write to its Scattering's target.
-inline Tensor shaped_as(Into into, const Tensor& x, const Tensor& written) {
-  return into != Into::Copy ? x : x.dim() ? written : view(written, {});
+inline Tensor shaped_as(Into into, const Tensor& x, const Tensor& out) {
+  return into != Into::Copy ? x : x.dim() ? out : view(out, {});
 }
 
 // Runs Put, and records nothing. Without `merge`, the values replace the elements.

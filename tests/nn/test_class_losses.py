@@ -86,6 +86,10 @@ def test_empty_batch(draw, name, reduction):
     draw.function("cross_entropy", draw.normal(0, 3), draw.normal(0, 3), reduction=reduction)
 
 
+def test_mean_margin_of_no_samples(draw):
+    draw.function("multi_margin_loss", draw.normal(0, 3), draw.labels(3, 0))
+
+
 def test_extreme_logits(draw):
     x = torch.tensor([[1e4, -1e4, 0], [-math.inf, 1, 2], [3e4, 3e4, 3e4]], requires_grad=True)
     draw.function("cross_entropy", x, torch.tensor([1, 2, 0]), reduction="none")

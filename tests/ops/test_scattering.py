@@ -95,7 +95,7 @@ def test_second_derivatives_of_reductions(reduce, own):
         src[[0, 2, 3, 5, 6, 7]], x[3] = 0, 0
 
     def call(x, src):
-        return x.scatter_reduce(0, index, src, reduce, include_self=own)
+        return tuple(write(x, "scatter_reduce", way, 0, index, src, reduce, include_self=own) for way in (False, True))
 
     inputs = [x.requires_grad_(), src.requires_grad_()]
     assert pydl.autograd.gradcheck(call, inputs)
@@ -155,6 +155,15 @@ def test_a_bad_index_changes_nothing(statement, bad, device):
         exec(statement, names)
         x.tolist()
     assert (x == 1).all()
+
+
+def test_a_refused_write_spoils_no_saved_value():
+    weight, x = pydl.ones(2, requires_grad=True), pydl.tensor([3.0, 4.0])
+    loss = (weight * x).sum()
+    with pytest.raises(IndexError):
+        x[[0, 2]] = 0
+    loss.backward()
+    assert weight.grad.tolist() == [3, 4]
 
 
 @seeds(12)
