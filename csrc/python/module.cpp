@@ -5,6 +5,7 @@
 #include "cpu/dispatch.h"
 #include "python/bind.h"
 #include "python/cuda.h"
+#include "python/keywords.h"
 #include "python/unconstructed.h"
 
 namespace pydl::python {
@@ -57,10 +58,12 @@ py::handle tensor_class() { return reinterpret_cast<PyObject*>(tensor_type); }
 }  // namespace
 
 void add_method(const char* name, const py::cpp_function& function) {
+  speed_up_keywords(function);
   tensor_class().attr(name) = py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
 }
 
 void add_public(py::module_& module, const char* name, const py::handle& object) {
+  speed_up_keywords(object);
   module.attr(name) = object;
   if (name[0] != '_') module.attr("__all__").attr("append")(name);
 }
