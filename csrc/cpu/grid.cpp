@@ -57,24 +57,32 @@ PYDL_INLINE void sample_plane(const Taps<1>& taps, int64_t count, const real* pl
   for (int64_t i = 0; i < count; ++i) out[i] = taps.pixels[0][i] < 0 ? 0 : plane[taps.pixels[0][i]];
 }
 
-PYDL_INLINE void sample_plane(const Taps<4>& taps, int64_t count, const real* plane, real* out) {
-  alignas(64) real pairs[2][2 * kPoints];
-  for (int64_t i = 0; i < count; i += kLanes)
-#pragma GCC unroll 16
-    for (int lane = 0; lane < kLanes; ++lane)
-      for (int row = 0; row < 2; ++row)
-        __builtin_memcpy(pairs[row] + 2 * (i + lane), plane + taps.pairs[row][i + lane], 2 * sizeof(real));
-  for_vectors(count, [&](int64_t i, int64_t n) PYDL_LAMBDA {
+// A vector of the pairs of pixels that start at `firsts`.
+template <int... kPair>
+PYDL_INLINE Vec load_pairs(const real* plane, const Lane* firsts, std::integer_sequence<int, kPair...>) {
+  if constexpr (!kSingle) return Vec::load(plane + *firsts);
+  typedef double Pair __attribute__((aligned(4), may_alias));
+  typedef double Pairs __attribute__((vector_size(kVectorBytes)));
+  return (Native)Pairs{*reinterpret_cast<const Pair*>(plane + firsts[kPair])...};
+}
+
+// Inlined, its loads of the pairs' places would be spilled for all channels at once.
+__attribute__((noinline)) void sample_plane(const Taps<4>& taps, int64_t count, const real* plane, real* out) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    constexpr auto kHalf = std::make_integer_sequence<int, kLanes / 2>{};
     Vec sum(0);
-    for (int tap = 0; tap < 4; ++tap) {
-      const Vec low = Vec::load(pairs[tap / 2] + 2 * i), high = Vec::load(pairs[tap / 2] + 2 * i + kLanes);
-      const NativeBits pixel = taps.lanes(taps.pixels[tap], i);
-      const Native value = pixel == taps.lanes(taps.pairs[tap / 2], i) ? shuffle<EveryOther<0>>(low, high).raw
-                                                                       : shuffle<EveryOther<1>>(low, high).raw;
-      sum = fma(pixel < 0 ? Native{} : value, Vec::load(taps.weights[tap] + i), sum);
+    for (int row = 0; row < 2; ++row) {
+      const Vec low = load_pairs(plane, taps.pairs[row] + i, kHalf);
+      const Vec high = load_pairs(plane, taps.pairs[row] + i + kLanes / 2, kHalf);
+      const Native left = shuffle<EveryOther<0>>(low, high).raw, right = shuffle<EveryOther<1>>(low, high).raw;
+      for (int tap = 2 * row; tap < 2 * row + 2; ++tap) {
+        const NativeBits pixel = taps.lanes(taps.pixels[tap], i);
+        const Native value = pixel == taps.lanes(taps.pairs[row], i) ? left : right;
+        sum = fma(pixel < 0 ? Native{} : value, Vec::load(taps.weights[tap] + i), sum);
+      }
     }
-    sum.store(out + i, n);
-  });
+    sum.store(out + i, lesser(count - i, kLanes));
+  }
 }
 
 template <int kTaps>
@@ -115,7 +123,8 @@ PYDL_INLINE void splat_pixels(const Taps<kTaps>& taps, int64_t count, int64_t ch
 
 // Serves the positions from `begin` to `end` of image `n`.
 template <int kTaps>
-void serve(const GridSample& job, int64_t n, int64_t begin, int64_t end) {
+void serve(const GridSample& given, int64_t n, int64_t begin, int64_t end) {
+  const GridSample job = given;  // which no store can change
   const int64_t channels = job.channels, area = job.height * job.width;
   real* const image = static_cast<real*>(job.image) + n * area * channels;
   real* const samples = static_cast<real*>(job.samples) + n * job.points * channels;

@@ -24,11 +24,10 @@ void prefetch(const void* first, int64_t rows, int64_t bytes, int64_t pitch) {
 
 // The axis along which the input's elements lie closest, if that is not axis 0 and the two make a fair plane; else 0.
 int transposed_axis(const Loop& loop) {
-  constexpr int64_t kSmallestPlane = 48;
   const auto gap = [&](int axis) { return std::abs(stride_of(loop, 1, axis)); };
   int closest = 0;
   for (int axis = 1; axis < loop.ndim; ++axis)
-    if (gap(axis) && gap(axis) < gap(closest) && loop.sizes[0] * loop.sizes[axis] >= kSmallestPlane) closest = axis;
+    if (gap(axis) && gap(axis) < gap(closest) && loop.sizes[0] * loop.sizes[axis] >= kFairPlane) closest = axis;
   return closest;
 }
 
@@ -43,13 +42,14 @@ class Plan {
     cost_ = count * (chunks ? 0.025 * static_cast<double>(size_) + 0.7 / static_cast<double>(width) : 0.3);
     if ((axis_ = transposed_axis(loop_))) {
       const int64_t height = loop_.sizes[axis_];
-      transposes_ = true;
+      // Rows shorter than a cache line share it with those of other planes, which must follow soon.
+      by_planes_ = axis_ == 1 || width * size_ >= 64;
       // The hardware cannot follow as many streams as a tile has rows, so beyond the caches each is fetched at once.
       prefetches_ = loop_.count * size_ > (8 << 20) && lesser(width, height) >= 16 && stride_of(loop_, 0, 0) == 1 &&
                     stride_of(loop_, 1, axis_) == 1;
       const int64_t side = prefetches_ ? 32 : 64;
       tile_width_ = round_up(side * side / lesser(height, side), 16);
-      tile_height_ = round_up(side * side / lesser(width, side), 16);
+      tile_height_ = by_planes_ ? round_up(side * side / lesser(width, side), 16) : side;
       if (size_ > 1 && lesser(width, height) >= 8) cost_ = 0.15 * count;
     } else if (loop_.ndim > 2 && width * loop_.sizes[1] < kFairRectangle) {
       // If the planes are very small, the longest of the axes that follow closely becomes the height.
@@ -95,8 +95,8 @@ class Plan {
     const Elements out(loop_, 0, type_), in(loop_, 1, type_);
     Strided to = out.at(0), from = in.at(0);
     to.pitch = stride_of(loop_, 0, axis_), from.pitch = stride_of(loop_, 1, axis_);
-    // The tiles come in the output's order, except that a transposition finishes each plane first.
-    const int down = transposes_ ? 1 : axis_;
+    // The tiles come in the output's order, unless each plane is finished first.
+    const int down = by_planes_ ? 1 : axis_;
     Level levels[kMaxDims];
     int64_t rest = begin;
     for (int i = 0; i < loop_.ndim; ++i) {
@@ -131,7 +131,7 @@ class Plan {
   int64_t size_, units_, tile_width_ = 0, tile_height_ = 0;
   Nanoseconds cost_;
   int axis_ = 0, stretch_shift_ = 0;
-  bool transposes_ = false, prefetches_ = false;
+  bool by_planes_ = false, prefetches_ = false;
 };
 
 // Makes the part of a copy from `begin` to `end` along its last axis, on this thread.
