@@ -1,8 +1,6 @@
 """Other spellings of flips and repeats."""
 
 from pydl._C import Tensor
-from pydl._C import atleast_2d as atleast_2d
-from pydl._C import vstack as vstack
 from pydl._tensor._common import Ints, ints, method, variadic
 
 __all__ = ["fliplr", "flipud", "numel", "tile"]

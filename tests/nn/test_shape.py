@@ -40,6 +40,7 @@ def test_padding_layers(draw, name, axes):
         ("bicubic", 2),
         ("trilinear", 3),
         ("area", 2),
+        ("area", 3),
     ],
 )
 def test_interpolate(draw, mode, axes):
