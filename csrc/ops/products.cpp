@@ -166,6 +166,10 @@ Tensor trace(const Tensor& x) {
 
 Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
   check_matrices("addmm", a, b, 2);
+  // A layer adds its bias as it multiplies, but would lay out the gradient of `b` by columns.
+  const bool bias =
+      beta.as<double>() == 1 && alpha == 1 && input.sizes() == Dims{b.size(1)} && same_real_type(input, a);
+  if (bias && (b.stride(0) == 1 || !tracks({&b, 1}))) return linear(a, transpose(b, 0, 1), input);
   return add_product("addmm", input, matmul(a, b), beta, alpha);
 }
 

@@ -17,6 +17,7 @@ CASES = [
     *each("a.addmv_(b, c, beta=0.5); m.addmv(a[:1], b, c); m.addmv(a, b, c, beta=0)", "i", "ij", "j", empty=False),
     *each("m.addmv(a, b.detach(), c.detach()); m.addmv(a, b, c).relu_(); b.mv(c).mul_(a)", "i", "ij", "j"),
     *each("m.addbmm(c, a, b, beta=0.5, alpha=2); m.addbmm(c[0], a, b)", "nij", "njk", "ik", empty=False),
+    *each("m.addmm(c, a, b.T); m.addmm(c, a, b.T.contiguous().detach())", "ij", "kj", "k"),
     *each("a.baddbmm_(b, c); m.baddbmm(a, b, c, alpha=0.5)", "nik", "nij", "njk"),
     *each("m.inner(a, b); m.tensordot(a, b, ([-1], [2])); m.tensordot(a, b, [[], []])", "2ik", "j2k"),
     *each("m.kron(a.contiguous(), b.contiguous()); m.kron(b.contiguous(), a.contiguous())", "i2", "2j3"),
