@@ -39,6 +39,17 @@ def test_rows_of_every_short_width():
         assert_close(to_pydl(x)[to_pydl(rows)], x[rows])
 
 
+@pytest.mark.parametrize("width", range(1, 10))
+def test_short_rows_of_indices(width):
+    x, index, values = torch.randn(50, 5), torch.randint(5, (50, width)), torch.randn(50, width)
+    a, i = to_pydl(x), to_pydl(index)
+    assert_close([a.gather(1, i), a.take_along_dim(i - 5, 1)], [x.gather(1, index)] * 2, rtol=0, atol=0)
+    assert_close(a.scatter_add(1, i, to_pydl(values)), x.scatter_add(1, index, values))
+    i[-1, -1] = 5
+    with pytest.raises(IndexError, match="index 5 "):
+        a.gather(1, i)
+
+
 @pytest.mark.parametrize("rows", [3, 4, 7, 1001])
 @pytest.mark.parametrize("count", [3, 4, 6, 41])
 def test_columns(rows, count):

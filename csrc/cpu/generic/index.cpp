@@ -88,9 +88,9 @@ struct Merged {
 };
 
 // Calls visit(first, second, offset) at each point that comes before a bad index, in order. With kUnit, the steps are
-// those of an index along the last axis of contiguous tensors of kUnit-byte elements, and the operand kIndexed has
-// none.
-template <int kIndexed, int64_t kUnit, class Visit>
+// those of an index along the last axis of contiguous kUnit-byte elements, where the operand kIndexed has none.
+// With kWidth, the rows have that width, which spares short ones the upkeep of a loop.
+template <int kIndexed, int64_t kUnit, int64_t kWidth = 0, class Visit>
 PYDL_INLINE bool each_point(Rows rows, const Visit& visit) {
   const int64_t to = kUnit ? kUnit * (kIndexed != 0) : rows.steps[0], by = kUnit ? 1 : rows.steps[2];
   const int64_t from = kUnit ? kUnit * (kIndexed != 1) : rows.steps[1], stride = kUnit ? kUnit : rows.axis.stride;
@@ -99,11 +99,17 @@ PYDL_INLINE bool each_point(Rows rows, const Visit& visit) {
       int64_t position = rows.indices[i * by];
       return rows.locate(position) && (visit(rows.first + i * to, rows.second + i * from, position * stride), true);
     };
-    int64_t i = 0;
-    for (; kUnit && i + 4 <= rows.width; i += 4)
-      if (!(point(i) && point(i + 1) && point(i + 2) && point(i + 3))) return false;
-    for (; i < rows.width; ++i)
-      if (!point(i)) return false;
+    if constexpr (kWidth > 0) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kWidth; ++i)
+        if (!point(i)) return false;
+    } else {
+      int64_t i = 0;
+      for (; kUnit && i + 4 <= rows.width; i += 4)
+        if (!(point(i) && point(i + 1) && point(i + 2) && point(i + 3))) return false;
+      for (; i < rows.width; ++i)
+        if (!point(i)) return false;
+    }
   }
   return true;
 }
@@ -137,7 +143,17 @@ bool move_points(const Rows& given) {
     rows.first += groups.height * groups.pitches[0], rows.second += groups.height * groups.pitches[1];
     rows.height %= kTogether;
   }
-  return unit ? each_point<kIndexed, kSize == 4 ? 4 : 0>(rows, one) : each_point<kIndexed, 0>(rows, one);
+  if constexpr (kSize == 4)
+    if (unit) switch (rows.width) {
+        case 2: return each_point<kIndexed, kSize, 2>(rows, one);
+        case 3: return each_point<kIndexed, kSize, 3>(rows, one);
+        case 4: return each_point<kIndexed, kSize, 4>(rows, one);
+        case 5: return each_point<kIndexed, kSize, 5>(rows, one);
+        case 6: return each_point<kIndexed, kSize, 6>(rows, one);
+        case 7: return each_point<kIndexed, kSize, 7>(rows, one);
+        default: return each_point<kIndexed, kSize>(rows, one);
+      }
+  return each_point<kIndexed, 0>(rows, one);
 }
 
 // For words whose index is the same down each column. Tiles of four by four store whole vectors; the last ones overlap.
