@@ -64,6 +64,8 @@ class Worker:
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             sys.exit(f"The process of {self.library} ended with status {process.wait()} during {method}.")
         process.send_signal(signal.SIGSTOP)
+        # Until the signal has been taken, its spinning threads would hold a core during the next library's turn.
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         if not ok:
             raise WorkerError(f"{self.library} raised:\n{value}")
         return value
