@@ -13,7 +13,7 @@
 namespace pydl {
 namespace {
 
-constexpr size_t kAlignment = 64;
+constexpr size_t kAlignment = 64, kPage = 4096;
 constexpr size_t kLarge = size_t{256} << 10;  // larger blocks come from the arena
 constexpr size_t kSlack = size_t{64} << 20;
 constexpr size_t kCacheLimit = size_t{2} << 30;
@@ -93,8 +93,11 @@ bool has_room(size_t size) {
 void* fresh_block(size_t size) {
   if (!has_room(size)) return nullptr;
   if (kCaching && size > kLarge) return arena.grow(size);
+  // Neighbours would start 64 bytes apart within their pages, which can make a loop from one to the other four times
+  // slower: its loads are mistaken for those of the stores just before them.
+  const size_t alignment = size >= 4 * kPage ? kPage : kAlignment;
   void* data;
-  return posix_memalign(&data, kAlignment, size) == 0 ? data : nullptr;
+  return posix_memalign(&data, alignment, size) == 0 ? data : nullptr;
 }
 
 }  // namespace
