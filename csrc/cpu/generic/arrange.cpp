@@ -1,6 +1,8 @@
 // Triangles, their positions, and runs of numbers.
 #include "kernels/arrange.h"
 
+#include <utility>
+
 #include "cpu/generic/movers.h"
 #include "cpu/items.h"
 
@@ -36,13 +38,19 @@ void Backend::run(const Context&, const Triangle& triangle) {
         // Rows that keep the same columns, as do those above and below the diagonal's ends, go together.
         for (int64_t row = 0, next = 1; row < height; row = next++) {
           const Kept kept = kept_in(row);
-          while (next < height && kept_in(next) == kept) ++next;
+          for (int64_t leap = 1; leap;)
+            if (next + leap <= height && kept_in(next + leap - 1) == kept)
+              next += leap, leap *= 2;
+            else
+              leap /= 2;
           const auto at = [&](const Elements& elements, int operand, int64_t column) {
             return elements.at(offsets[operand] + row * elements.at(0).pitch + column * elements.at(0).step);
           };
           const auto move = [&](int64_t column, const Strided& from, int64_t count) {
             const Strided to = at(out, 0, column);
-            if (count) mover_for(size, to, from, count, next - row)(to, from, count, next - row);
+            int64_t rows = next - row;
+            if (to.pitch == count * to.step && from.pitch == count * from.step) count *= std::exchange(rows, 1);
+            if (count) mover_for(size, to, from, count, rows)(to, from, count, rows);
           };
           move(kept.begin, at(in, 1, kept.begin), kept.end - kept.begin);
           move(kept.begin ? 0 : kept.end, {reinterpret_cast<char*>(&zero), 0, 0}, width - (kept.end - kept.begin));
