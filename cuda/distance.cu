@@ -1,4 +1,4 @@
-// Distances. A group of neighbouring threads takes a pair of points, and sums in double, where no square overflows.
+// Distances and their gradients, as reductions. Sums run in double, where no square overflows.
 #include "cuda/items.cuh"
 #include "cuda/reduce.cuh"
 #include "kernels/distance.h"
@@ -6,35 +6,39 @@
 namespace pydl::cuda {
 namespace {
 
-__global__ void __launch_bounds__(kThreads)
-    distances_kernel(const __grid_constant__ Awaited<Distances> given, int span) {
-  const Distances& job = given.get();
-  const int64_t index = thread_index() >> (__ffs(span) - 1);
-  const int member = threadIdx.x & (span - 1);
-  const auto p = static_cast<float>(job.p);
-  const auto combine = [p](double a, double b) { return p != INFINITY ? a + b : a > b || a != a ? a : b; };
-  // Threads past the end repeat the last pair, because whole warps exchange their totals.
-  const Distances::Pair pair = job.pair(lesser(index, job.pairs() - 1));
-  const float* a = static_cast<const float*>(job.a) + pair.of_a * job.depth;
-  const float* b = static_cast<const float*>(job.b) + pair.of_b * job.depth;
-  double total = 0;
-  for (int64_t i = member; i < job.depth; i += span) {
-    const float gap = fabsf(a[i] - b[i]);
-    double term = gap;
-    if (p == 2)
-      term *= term;
-    else if (p == 0)
-      term = gap != 0;
-    else if (p != 1 && p != INFINITY)
-      term = powf(gap, p);
-    total = combine(total, term);
+// A lane is a pair of points, and its positions are their coordinates.
+struct DistanceReducer {
+  static constexpr int kLoads = 2;
+  using State = double;
+  Distances job;
+  float p;
+
+  template <int>
+  struct Reader {
+    const float *a, *b;
+    float offset, p;
+
+    __device__ Reader(const DistanceReducer& reducer, int64_t outer, int64_t)
+        : offset(static_cast<float>(reducer.job.offset)), p(reducer.p) {
+      const Distances::Pair pair = reducer.job.pair(outer);
+      a = static_cast<const float*>(reducer.job.a) + pair.of_a * reducer.job.depth;
+      b = static_cast<const float*>(reducer.job.b) + pair.of_b * reducer.job.depth;
+    }
+    __device__ float load(int64_t, int64_t i) const { return fabsf(a[i] - b[i] + offset); }
+    __device__ State state(float gap, int, int64_t) const {
+      if (p == 2) return State{gap} * gap;
+      if (p == 1 || p == INFINITY) return gap;
+      return p == 0 ? gap != 0 : powf(gap, p);
+    }
+  };
+
+  __device__ State identity() const { return 0; }
+  __device__ State combine(State a, State b) const { return p != INFINITY ? a + b : a > b || a != a ? a : b; }
+  __device__ void finish(int64_t lane, State total) const {
+    const auto result = static_cast<float>(p == 2 ? sqrt(total) : total);
+    static_cast<float*>(job.out)[lane] = p == 0 || p == 1 || p == 2 || p == INFINITY ? result : powf(result, 1 / p);
   }
-  for (int mask = 1; mask < span; mask *= 2) total = combine(total, exchange(total, mask));
-  if (member > 0 || index >= job.pairs()) return;
-  auto result = static_cast<float>(p == 2 ? sqrt(total) : total);
-  if (p != 0 && p != 1 && p != 2 && p != INFINITY) result = powf(result, 1 / p);
-  static_cast<float*>(job.out)[index] = result;
-}
+};
 
 // A lane is one coordinate of a point, and its positions are the other points.
 struct GradientReducer {
@@ -83,9 +87,7 @@ void Backend::run(const Context& context, const DistanceGradient& job) {
 
 template <>
 void Backend::run(const Context& context, const Distances& job) {
-  constexpr int kShare = 8;  // coordinates that make a thread worth its start
-  const int span = power_of_two(job.depth / kShare, kWarpSize);
-  launch(context, distances_kernel, blocks_for(context, job.pairs(), kThreads / span), kThreads, 0, job, span);
+  launch_reduction<1>(context, {job.pairs(), job.depth, 1}, DistanceReducer{job, static_cast<float>(job.p)});
 }
 
 template <>

@@ -15,9 +15,9 @@ __attribute__((noinline)) Vec raised(Vec v, real p) {
   return p == 0 ? select(v != Vec(0), Vec(1), Vec(0)) : pow(abs(v), Vec(p));
 }
 
-Vec distances(const real* const* a, const real* const* b, int64_t count, int64_t depth, real p) {
+Vec distances(const real* const* a, const real* const* b, int64_t count, int64_t depth, real p, real offset) {
   const auto gap = [&](int64_t r, int64_t i, int64_t n)
-                       PYDL_LAMBDA { return Vec::load(a[r] + i, n) - Vec::load(b[r] + i, n); };
+                       PYDL_LAMBDA { return Vec::load(a[r] + i, n) - Vec::load(b[r] + i, n) + Vec(offset); };
   const auto magnitude = [&](auto... place) PYDL_LAMBDA { return abs(gap(place...)); };
   if (p == 2) return norm_rows(count, depth, gap);
   if (p == 1) return fold_rows<Sum>(count, depth, magnitude);
@@ -77,7 +77,7 @@ Nanoseconds cost_of_pair(const Distances& job) {
 
 template <>
 void Backend::run(const Context& context, const Distances& given) {
-  const bool by_columns = given.p == 2 && given.depth <= 64 && given.m >= 4 && given.n >= 8;
+  const bool by_columns = given.p == 2 && given.offset == 0 && given.depth <= 64 && given.m >= 4 && given.n >= 8;
   const int64_t points = given.batch * given.n, pitch = round_up(points, 2 * kLanes) + kLanes;
   const Scratch scratch(context, by_columns ? given.depth * pitch * sizeof(real) : 0);
   real* columns = scratch.as<real>();
@@ -86,7 +86,7 @@ void Backend::run(const Context& context, const Distances& given) {
     for (int64_t i = 0; i < given.depth; ++i) Vec(0).store(columns + i * pitch + points);
   }
   const Nanoseconds cost = cost_of_pair(given) * static_cast<double>(given.pairs()) / (by_columns ? 2 : 1);
-  parallel_ranges(given.pairs(), kLanes, cost, [&](int64_t begin, int64_t end) {
+  parallel_ranges(given.pairs(), given.depth > 64 ? 1 : kLanes, cost, [&](int64_t begin, int64_t end) {
     const Distances job = given;
     Distances::Pair at = job.pair(begin);
     int64_t a_end = (at.of_a / job.m + 1) * job.m, b_end = a_end / job.m * job.n;  // of the batch
@@ -112,7 +112,7 @@ void Backend::run(const Context& context, const Distances& given) {
       const real *a[kLanes], *b[kLanes];
 #pragma GCC unroll 1
       for (int64_t r = 0; r < count; ++r, advance(1)) a[r] = point(job.a, at.of_a), b[r] = point(job.b, at.of_b);
-      distances(a, b, count, job.depth, static_cast<real>(job.p)).store(out, count);
+      distances(a, b, count, job.depth, static_cast<real>(job.p), static_cast<real>(job.offset)).store(out, count);
     }
   });
 }

@@ -14,6 +14,7 @@ struct Distances {
   int64_t batch, m, n, depth;
   double p;
   bool triangle;
+  double offset = 0;  // added to each difference
 
   // The rows count through all batches.
   struct Pair {
@@ -31,7 +32,8 @@ struct Distances {
 };
 
 // out = the gradient of `a` in `forward`, or with `of_b` that of `b`, given `grad`, the gradient of its result, which
-// it holds. In a triangle, a and b are the same, and `out` is the whole gradient. p is above 0.
+// it holds. In a triangle, a and b are the same, and `out` is the whole gradient. p is above 0, and
+// there is no offset.
 struct DistanceGradient {
   Distances forward;
   const void* grad;

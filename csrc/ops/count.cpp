@@ -18,7 +18,7 @@ Scalar extreme(bool largest, const Tensor& x) { return item(extremum(largest, x,
 
 Tensor histogram(const char* op, const Tensor& x, int64_t bins, double low = 0, double high = 0) {
   const Tensor counts = full({bins}, 0, DType::Int64, x.device());
-  const Tensor values = physical(x).is_dense() ? physical(x) : as_contiguous(x);
+  const Tensor values = dense_values(x);
   if (x.numel()) launch(op, x, Histogram{x.dtype(), values.data(), counts.data<int64_t>(), x.numel(), bins, low, high});
   return counts;
 }

@@ -135,6 +135,22 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p, bool by_product) {
   });
 }
 
+Tensor pairwise_distance(const Tensor& a, const Tensor& b, double p, double offset, bool keepdim) {
+  // One pass, unless a gradient will need the differences.
+  const bool alike = a.sizes() == b.sizes() && a.dtype() == b.dtype() && a.device() == b.device();
+  if (!alike || !is_floating(a.dtype()) || !(p >= 0) || !a.dim() || !a.numel() || !a.is_contiguous() ||
+      !b.is_contiguous() || tracks(TensorList{a, b})) {
+    const Tensor gaps = a - b;
+    return norm(is_floating(gaps.dtype()) ? map_(MapOp::Add, gaps, Tensor::number(offset), 1) : gaps + offset, p,
+                Dims{-1}, keepdim);
+  }
+  const Dims rows = a.sizes().slice(0, a.dim() - 1);
+  const Tensor out = Tensor::empty(keepdim ? a.sizes().with(a.dim() - 1, 1) : rows, a.dtype(), a.device());
+  launch("pairwise_distance", out,
+         Distances{a.data(), b.data(), out.data(), out.numel(), 1, 1, a.size(-1), p, false, offset});
+  return out;
+}
+
 Tensor pdist(const Tensor& x, double p) {
   PYDL_CHECK(Value, x.dim() == 2, "pdist: input must have 2 axes, but has shape ", x.sizes());
   PYDL_CHECK(Value, p >= 0, "pdist: p must not be negative, got ", p);

@@ -40,8 +40,6 @@ struct Plan {
 // A kernel that stands in for a sum over the first run of axes.
 enum class Special { None, NanSum, Variance };
 
-Tensor dense_values(const Tensor& x) { return physical(x).is_dense() ? physical(x) : as_contiguous(x); }
-
 // The kernels reduce one run of neighbouring axes at a time, in the order that the values have in memory.
 Tensor reduce(ReduceOp op, const Tensor& x, const Plan& plan, double divisor = 1, Special special = Special::None) {
   const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::Int64;
@@ -123,6 +121,8 @@ Tensor multiply_temporary(const Tensor& temporary, const Tensor& factor) {
 Tensor centred(const Tensor& x, const Axes& axes) { return x - mean(x, axes, true); }
 
 }  // namespace
+
+Tensor dense_values(const Tensor& x) { return physical(x).is_dense() ? physical(x) : as_contiguous(x); }
 
 bool is_known_nonzero(const Tensor& x) {
   return x.device().is_cpu() && x.numel() && item(extremum(false, map(MapOp::Abs, x.alias()), {}, false)).real > 0;

@@ -111,7 +111,7 @@ Indexed median(const Tensor& x, int64_t axis, bool keepdim) {
 
 Tensor median_of_all(const Tensor& x) {
   if (x.numel() == 0) return sum(x) * NAN;
-  const Tensor values = physical(x).is_dense() ? physical(x) : as_contiguous(x);
+  const Tensor values = dense_values(x);
   const Tensor out = median(values.alias({x.numel()}, {1}, values.offset()), 0, false).values;
   return record("median", out, {x}, {x, out},
                 [](Backward& b) { b.give(0, share_among_ties(b.saved(0), b.saved(1), b.grad, {})); });

@@ -11,6 +11,8 @@ Tensor nanmean(const Tensor& x, const Axes& axes, bool keepdim);
 // Of the rows of `x`, or of a vector.
 Tensor covariance(const Tensor& x, double correction);
 
+// The values of `x` as one block of memory, with the axes in any order.
+Tensor dense_values(const Tensor& x);
 // Whether `x` has neither a zero nor a NaN. False for a tensor on a GPU, since asking would wait for it.
 bool is_known_nonzero(const Tensor& x);
 // The gradient of `x` when those of its elements that equal `picked`, or are NaN, share `grad` along `axes`.
@@ -44,6 +46,8 @@ Tensor norm(const Tensor& x, double p, const Axes& axes, bool keepdim);
 Tensor renorm(const Tensor& x, double p, int64_t axis, double most);
 // Between the rows of a (..., m, d) and b (..., n, d). `by_product` is faster and less exact; it applies if p is 2.
 Tensor cdist(const Tensor& a, const Tensor& b, double p, bool by_product);
+// The norm of a - b + offset along the last axis.
+Tensor pairwise_distance(const Tensor& a, const Tensor& b, double p, double offset, bool keepdim);
 // Between each row and each later one.
 Tensor pdist(const Tensor& x, double p);
 

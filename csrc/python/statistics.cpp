@@ -97,6 +97,7 @@ void bind_norms(py::module_& module) {
       "x1"_a, "x2"_a, "p"_a = 2.0, "compute_mode"_a = "use_mm_for_euclid_dist_if_necessary",
       "The p-norm distance between every row of x1 (..., M, D) and every row of x2 (..., N, D), as (..., M, N).\n\n"
       "For p = 2 and more than 25 rows it uses a matrix product, which is faster but less exact for close points.");
+  function(module, "_pairwise_distance", pairwise_distance, "x1"_a, "x2"_a, "p"_a, "eps"_a, "keepdim"_a);
   function(module, "pdist", pdist, "input"_a, "p"_a = 2.0, "The distance of each row of (N, D) from each later one.");
 }
 

@@ -257,6 +257,15 @@ def test_distances(rows, depth, p, device):
     agree(lambda m, x, y: m.cdist(x.expand(3, -1, -1), y, p), x, y, device=device, tolerance=tolerance)
 
 
+@pytest.mark.parametrize("p", [-1, 1, 2, 3, math.inf])
+@pytest.mark.parametrize("shape", [(5,), (2, 37, 3), (3, 9001)], ids=str)
+def test_pairwise_distances_without_a_gradient(shape, p, device):
+    x, y = torch.randn(shape), torch.randn(shape) + 9
+    agree(
+        lambda m, x, y: [m.pairwise_distance(x, y, p, 0.25, keepdim) for keepdim in (False, True)], x, y, device=device
+    )
+
+
 def test_many_distances():
     agree(lambda m, x: m.pdist(x), leaf(301, 13), device="cpu")
     agree(lambda m, a, b: m.cdist(a, b), leaf(40, 25, 5), leaf(40, 21, 5), device="cpu")

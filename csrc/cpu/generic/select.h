@@ -7,6 +7,22 @@
 
 namespace pydl::cpu::generic {
 
+template <class Key, int kBytes>
+struct KeyVector {
+  static constexpr int kWidth = kBytes / sizeof(Key);
+  typedef Key Keys __attribute__((vector_size(kBytes), aligned(sizeof(Key)), may_alias));
+};
+
+// Calls `body` with the KeyVector that fills a register. Arrays of totals would be left in memory, or stay scalar.
+template <class Key, class Body>
+void with_vector(const Body& body) {
+#if defined(__x86_64__)
+  if (vector_bytes == 64) return with_avx512(body, KeyVector<Key, 64>{});
+  if (vector_bytes == 32) return with_avx2(body, KeyVector<Key, 32>{});
+#endif
+  body(KeyVector<Key, 16>{});
+}
+
 // `count` keys of a row lie from `low` to `high`, and `below` of them are smaller.
 template <class Key>
 struct Bracket {
@@ -58,15 +74,15 @@ inline int64_t groups_for(int64_t k) { return round_up(2 * k, 16); }
 template <class Key>
 Key bound_first(const Key* keys, int64_t length, Key* work, int64_t k) {
   const int64_t groups = groups_for(k);
-  vectorised([=] {
-    constexpr int kTogether = 16;
-    for (int64_t first = 0; first < groups; first += kTogether) {
-      Key least[kTogether];
-      std::fill_n(least, kTogether, ~Key{0});
-      for (int64_t at = first; at + kTogether <= length; at += groups)
-#pragma GCC unroll 1  // unrolled first, it would stay scalar
-        for (int i = 0; i < kTogether; ++i) least[i] = std::min(least[i], keys[at + i]);
-      std::copy_n(least, kTogether, work + first);
+  with_vector<Key>([=]<class V>(V) {
+    using Keys = typename V::Keys;
+    for (int64_t first = 0; first < groups; first += V::kWidth) {
+      Keys least = ~Keys{};
+      for (int64_t at = first; at + V::kWidth <= length; at += groups) {
+        const Keys some = *reinterpret_cast<const Keys*>(keys + at);
+        least = some < least ? some : least;
+      }
+      *reinterpret_cast<Keys*>(work + first) = least;
     }
   });
   if (groups > 64) return narrow<Key>({0, ~Key{0}, 0, groups}, work, work + groups, k - 1).high;

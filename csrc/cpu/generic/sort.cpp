@@ -4,6 +4,7 @@
 #include "kernels/sort.h"
 
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "cpu/generic/panels.h"
@@ -13,9 +14,9 @@
 namespace pydl::cpu::generic {
 namespace {
 
-constexpr int kTogether = 16;         // keys that are ranked at once
+constexpr int kTogether = 16;         // short rows that are ranked at once
 constexpr int64_t kShortRow = 32;     // the longest that is ranked beside others
-constexpr int64_t kMostRanked = 320;  // the most keys that are ever compared each with each
+constexpr int64_t kMostRanked = 192;  // the most keys that are ever compared each with each
 
 // Gives keys [count] those of the elements from `first` on, and returns their bracket.
 template <class Key>
@@ -55,23 +56,22 @@ void sort_short_rows(const Sort& sort, MakeKeys<Key> make, int64_t begin, int64_
   Key by_rows[kTogether * kShortRow];
   uint8_t order[kShortRow][kTogether];
   make(sort, begin * length, rows * length, by_rows);
-  vectorised([=, from = +by_rows, order = +order] {
-    Key keys[kShortRow][kTogether];
-    for (int64_t row = 0; row < kTogether; ++row)
-#pragma GCC unroll 2
-      for (int64_t i = 0, first = lesser(row, rows - 1) * length; i < length; ++i) keys[i][row] = from[first + i];
-    for (int64_t i = 0; i < length; ++i) {
-      Key ranks[kTogether] = {};
-      for (int64_t j = 0; j < i; ++j)
-#pragma GCC unroll 1  // unrolled first, it would stay scalar
-        for (int row = 0; row < kTogether; ++row) ranks[row] += keys[j][row] <= keys[i][row];
-      for (int64_t j = i + 1; j < length; ++j)
-#pragma GCC unroll 1
-        for (int row = 0; row < kTogether; ++row) ranks[row] += keys[j][row] < keys[i][row];
-      for (int row = 0; row < kTogether; ++row) order[ranks[row]][row] = static_cast<uint8_t>(i);
+  with_vector<Key>([=, from = +by_rows, order = +order]<class V>(V) {
+    using Keys = typename V::Keys;
+    for (int64_t first = 0; first < rows; first += V::kWidth) {
+      alignas(64) Key keys[kShortRow][V::kWidth];
+      for (int row = 0; row < V::kWidth; ++row)
+        for (int64_t i = 0, at = lesser(first + row, rows - 1) * length; i < length; ++i) keys[i][row] = from[at + i];
+      const Keys* columns = reinterpret_cast<const Keys*>(keys);
+      for (int64_t i = 0; i < length; ++i) {
+        Keys ranks{};
+        for (int64_t j = 0; j < i; ++j) ranks = columns[j] <= columns[i] ? ranks + 1 : ranks;
+        for (int64_t j = i + 1; j < length; ++j) ranks = columns[j] < columns[i] ? ranks + 1 : ranks;
+        for (int row = 0; row < V::kWidth; ++row) order[ranks[row]][first + row] = static_cast<uint8_t>(i);
+      }
     }
   });
-  write_rows(sort, begin, end, [&](int64_t row, int64_t rank) { return order[rank][row - begin]; });
+  write_rows(sort, begin, end, [&order, begin](int64_t row, int64_t rank) { return order[rank][row - begin]; });
 }
 
 template <class Item>
@@ -107,19 +107,19 @@ Item* radix_sort(Item* items, Item* spare, int64_t count, int digits, int top) {
 // Puts each item after those with smaller keys. For few items that beats any sort with branches.
 template <class Item>
 Item* rank_sort(const Item* items, Item* sorted, int64_t count) {
-  vectorised([=] {
-    Half<Item> keys[kMostRanked + kTogether];
+  with_vector<Half<Item>>([=]<class V>(V) {
+    using Keys = typename V::Keys;
+    Half<Item> keys[kMostRanked + V::kWidth], ranks[kMostRanked + V::kWidth];
     uint16_t ties[kMostRanked];
     for (int64_t i = 0; i < count; ++i) keys[i] = static_cast<Half<Item>>(items[i] >> kKeyShift<Item>), ties[i] = 0;
-    std::fill_n(keys + count, kTogether, 0);
-    for (int64_t first = 0; first < count; first += kTogether) {
-      Half<Item> ranks[kTogether] = {};
-      for (int64_t j = 0; j < count; ++j)
-#pragma GCC unroll 1  // unrolled first, it would stay scalar
-        for (int i = 0; i < kTogether; ++i) ranks[i] += keys[j] < keys[first + i];
-      for (int64_t i = 0; i < lesser(kTogether, count - first); ++i)
-        sorted[ranks[i] + ties[ranks[i]]++] = items[first + i];
+    std::fill_n(keys + count, V::kWidth, 0);
+    for (int64_t first = 0; first < count; first += V::kWidth) {
+      const Keys own = *reinterpret_cast<const Keys*>(keys + first);
+      Keys below{};
+      for (int64_t j = 0; j < count; ++j) below = keys[j] < own ? below + 1 : below;
+      *reinterpret_cast<Keys*>(ranks + first) = below;
     }
+    for (int64_t i = 0; i < count; ++i) sorted[ranks[i] + ties[ranks[i]]++] = items[i];
   });
   return sorted;
 }
@@ -157,7 +157,7 @@ void sort_bracket(const Sort& sort, int64_t row, const Key* keys, const Bracket<
   const Key range = bracket.high - bracket.low;
   const auto digits = static_cast<int>(ceil_div(std::bit_width(range), 8));
   const int top = digits ? static_cast<int>(range >> 8 * (digits - 1)) + 1 : 0;
-  const int64_t compares = count * count * int64_t{sizeof(Half<Item>)} / vector_bytes;
+  const int64_t compares = 2 * count * count * int64_t{sizeof(Half<Item>)} / vector_bytes;
   const bool ranks = count <= kMostRanked && compares < digits * (4 * count + 256) - 256 + top;
   const Item* sorted =
       ranks ? rank_sort(items, items + count, count) : radix_sort(items, items + count, count, digits, top);
@@ -227,7 +227,7 @@ bool count_modes(const Mode& job) {
   const int64_t length = job.length, count = job.rows * length;
   const auto range = vectorised([=] {
     T low = all[0], high = low;
-    for (int64_t i = 0; i < count; ++i) low = std::min(low, all[i]), high = std::max(high, all[i]);
+    for (const T value : std::span(all, count)) low = std::min(low, value), high = std::max(high, value);
     return std::pair<uint64_t, uint64_t>(low, high);
   });
   if (range.second - range.first >= kBins) return false;

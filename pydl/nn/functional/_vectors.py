@@ -3,7 +3,6 @@
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor, pdist
 from pydl._C.nn import linear
-from pydl._tensor._common import floating
 from pydl.nn import _checks
 from pydl.nn._checks import Ints
 
@@ -25,7 +24,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last axis."""
-    return floating(x1 - x2).add_(eps).norm(p, -1, keepdim)
+    return _C._pairwise_distance(x1, x2, p, eps, keepdim)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
