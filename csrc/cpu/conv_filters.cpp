@@ -4,6 +4,13 @@
 namespace pydl::cpu::PYDL_COPY {
 namespace {
 
+constexpr int64_t kFewTaps = 3;  // for which transposing a whole square takes longer than moving single values
+
+PYDL_INLINE void gather(const real* from, int64_t stride, int64_t lanes, real* to) {
+#pragma GCC unroll 16
+  for (int l = 0; l < kLanes; ++l) to[l] = l < lanes ? from[l * stride] : 0;
+}
+
 // Each output channel has all its weights in one run and in the correlation's order, so whole squares are transposed.
 PYDL_INLINE void copy_runs(const Correlation& job, const real* from, int64_t stride, int64_t inputs, int64_t lanes,
                            FilterLayout to) {
@@ -46,10 +53,16 @@ void Filters::copy(const Correlation& job, int64_t group, Span inputs, Span outp
     for (int64_t r = 0; r < job.rows.kernel; ++r)
       for (int64_t c = 0; c < job.columns.kernel; ++c) {
         const int64_t tap = first + r * row_step + c * column_step, start = tap / kLanes * kLanes;
+        real* out = to.data + r * to.row_step + c * to.column_step;
+        if (job.taps() <= kFewTaps) {
+          lanes == kLanes ? gather(from + tap, output_stride, kLanes, out)
+                          : gather(from + tap, output_stride, lanes, out);
+          continue;
+        }
         if (start != loaded)
           load_transposed(from + start, output_stride, lanes, lesser(kLanes, stored_taps - start), square);
         loaded = start;
-        square[tap - start].store(to.data + r * to.row_step + c * to.column_step);
+        square[tap - start].store(out);
       }
   }
 }
