@@ -1,6 +1,6 @@
 // Correlation by Winograd's method along the columns only, for 2 to 7 taps: the lines of a strip of the image are
 // transformed into eight, each of which is correlated directly with one line of transformed filters. The transforms
-// treat a line as one long vector, so they stay cheap with few channels, and the rows may have any stride or dilation.
+// treat a line as one long vector, so they stay cheap with few channels, and the rows may have any stride.
 #include "cpu/correlation.h"
 #include "cpu/winograd_transforms.h"
 
@@ -28,16 +28,30 @@ void transform_lines(Matrices from, Matrices to, int64_t length, int64_t count =
   });
 }
 
+// An image of one column can have a longer kernel, in `count` chunks whose transformed lines lie side by side.
+struct Chunks {
+  explicit Chunks(const Correlation& job) : taps(job.rows.kernel), count(1) {
+    if (taps < kPoints || job.columns.kernel * job.columns.output > 1) return;
+    // The products for each output: chunks of four taps give five outputs at a time, and those of five give four.
+    taps = ceil_div(job.rows.kernel, 4) / 5.0 < ceil_div(job.rows.kernel, 5) / 4.0 ? 4 : 5;
+    count = ceil_div(job.rows.kernel, taps);
+  }
+
+  int64_t taps, count;
+};
+
 // A strip gives `side` lines of the output. A task takes several, which may run on from one image into the next, and
 // one block of the output channels.
 struct Strips {
   Strips(const Correlation& job, int threads)
-      : side(kPoints + 1 - job.rows.kernel),
+      : chunks(job),
+        side(kPoints + 1 - chunks.taps),
         per_image(ceil_div(job.rows.output, side)),
         count(job.batch * per_image),
         blocks(best_cut(job.outputs, count * job.columns.output, threads)),
         width(reach(job.columns, job.columns.output)),
-        in_line(width * job.inputs) {
+        in_line(chunks.count * width * job.inputs),
+        depth(chunks.count * job.columns.kernel * job.inputs) {
     const int64_t out_line = job.columns.output * lesser(blocks.widest(), job.outputs);
     const int64_t fitting = cache_budget() / 2 / (kPoints * (in_line + out_line));
     const int64_t wanted = lesser(ceil_div(kMostPixels, job.columns.output),
@@ -46,8 +60,9 @@ struct Strips {
     most = ceil_div(count, tasks);
     in_stride = Matrices::stride_for(most * in_line);
     out_stride = Matrices::stride_for(most * out_line + kLanes);
-    stage_size = round_up((lesser(most, per_image) * side + kPoints) * greater(in_line, out_line) + kLanes, kLine);
-    with_sizes<kPoints>(job.rows.kernel, [&]<int kTaps, int kSide>() {
+    const int64_t height = lesser(most, per_image) * side + chunks.count * chunks.taps;
+    stage_size = round_up(height * greater(width * job.inputs, out_line) + kLanes, kLine);
+    with_sizes<kPoints>(chunks.taps, [&]<int kTaps, int kSide>() {
       evaluate_filters = transform_lines<Evaluate<kPoints, kTaps, true>>;
       evaluate_gradient = transform_lines<Evaluate<kPoints, kSide, false>>;
       combine_outputs = transform_lines<Combine<kPoints, kSide, false>>;
@@ -61,12 +76,14 @@ struct Strips {
   Matrices outputs(real* scratch) const { return {inputs(scratch)[kPoints], out_stride}; }
 
   void spread(const Correlation& job, Span strips, real* scratch) const {
+    const int64_t line = width * job.inputs;
     for_each_image(strips, per_image, [&](int64_t n, Span own, int64_t done) {
-      const Span rows{own.first * side - job.rows.padding, (own.count - 1) * side + kPoints};
-      job.image.read({n, rows, {-job.columns.padding, width}}, {0, job.inputs}, {scratch, job.inputs, in_line});
+      const Span rows{own.first * side - job.rows.padding, own.count * side + chunks.count * chunks.taps - 1};
+      job.image.read({n, rows, {-job.columns.padding, width}}, {0, job.inputs}, {scratch, job.inputs, line});
       for (int64_t i = 0; i < own.count; ++i)
-        transform_lines<Spread<kPoints>>({scratch + i * side * in_line, in_line},
-                                         inputs(scratch).from((done + i) * in_line), in_line);
+        for (int64_t chunk = 0; chunk < chunks.count; ++chunk)
+          transform_lines<Spread<kPoints>>({scratch + (i * side + chunk * chunks.taps) * line, line},
+                                           inputs(scratch).from((done + i) * in_line + chunk * line), line);
     });
   }
 
@@ -102,9 +119,11 @@ struct Strips {
     ahead.add(job.image, job.batch, {strips.end(), strips.count}, per_image, {0, job.inputs}, job.rows.kernel / 2);
   }
 
+  Chunks chunks;
   int64_t side, per_image, count;
   ColumnBlocks blocks;
-  int64_t width, in_line;  // the pixels and the values of a padded line
+  int64_t width, in_line;  // the pixels of a padded line, and the values of a transformed one
+  int64_t depth;           // of the products
   int64_t tasks, most, in_stride, out_stride, stage_size;
   decltype(&transform_lines<Spread<kPoints>>) evaluate_filters, evaluate_gradient, combine_outputs, combine_filters;
 };
@@ -112,35 +131,47 @@ struct Strips {
 // The constants are what a value costs besides the products, in multiply-adds.
 double work(const Correlation& job) {
   const Window& w = job.rows;
+  const Chunks chunks(job);
   // float64 is for checking, and pictures and masks are often filtered with whole numbers, so those stay exact.
-  if (!kSingle || job.image.channels < 4 || job.groups > 1 || w.kernel < 2 || w.kernel >= kPoints || w.stride > 1 ||
-      w.dilation > 1 || job.columns.kernel == 0 || job.columns.dilation > 1)
+  if (!kSingle || job.image.channels < 4 || job.groups > 1 || chunks.taps < 2 || chunks.taps >= kPoints ||
+      w.stride > 1 || w.dilation > 1 || job.columns.kernel == 0 || job.columns.dilation > 1)
     return __builtin_inf();
-  const double depth = job.columns.kernel * job.inputs, outputs = round_up(job.outputs, kLanes);
+  const double depth = chunks.count * job.columns.kernel * job.inputs, outputs = round_up(job.outputs, kLanes);
   const double line = job.columns.output * ((depth + 8) * outputs + 4 * job.outputs) +
-                      6 * (reach(job.columns, job.columns.output) * job.inputs + 3 * kLanes);
-  return kPoints * (job.batch * ceil_div(w.output, kPoints + 1 - w.kernel) * line + 12 * depth * outputs + 4000);
+                      6 * chunks.count * (reach(job.columns, job.columns.output) * job.inputs + 3 * kLanes);
+  return kPoints * (job.batch * ceil_div(w.output, kPoints + 1 - chunks.taps) * line + 12 * depth * outputs + 4000);
+}
+
+// Packs the filters of one panel of `outputs`, and transforms them into eight matrices that follow one another. `to`
+// has room for both.
+void prepare_panel(const Correlation& job, const Strips& strips, const Filters& filters, Span outputs, real* to) {
+  const auto [taps, chunks] = strips.chunks;
+  const int64_t size = Packing{strips.depth, outputs.count}.size(), line = size / chunks;
+  const Matrices packed{chunks > 1 ? to + kPoints * size : to, line};
+  filters.pack(job, 0, {0, job.inputs}, outputs, job.inputs, packed.data);
+  fill_zeros(packed[job.rows.kernel], (chunks * taps - job.rows.kernel) * line);
+  for (int64_t chunk = 0; chunk < chunks; ++chunk)
+    strips.evaluate_filters({packed[chunk * taps], line}, {to + chunk * line, size}, line, kPoints, nullptr);
 }
 
 void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
   const Nanoseconds cost = cost_of_products(work(job));
   const int threads = threads_for(cost);
   const Strips strips(job, threads);
-  const int64_t width = job.columns.output, depth = job.columns.kernel * job.inputs, widest = strips.blocks.widest();
+  const int64_t width = job.columns.output, depth = strips.depth, widest = strips.blocks.widest();
   const Scratch offsets(context, strips.most * width * sizeof(int64_t));
   for (int64_t strip = 0; strip < strips.most; ++strip)
     for (int64_t i = 0; i < width; ++i)
       offsets.as<int64_t>()[strip * width + i] = strip * strips.in_line + i * job.columns.stride * job.inputs;
 
-  // Each panel of the packed filters has room for eight lines, and is transformed in place. The bias follows them.
-  const int64_t panels = ceil_div(widest, kTileColumns), panel_size = kPoints * depth * lesser(widest, kTileColumns);
+  // The panels are followed by a line of the bias.
+  const int64_t lines = kPoints + (strips.chunks.count > 1 ? strips.chunks.taps : 0);
+  const int64_t panels = ceil_div(widest, kTileColumns), panel_size = lines * depth * lesser(widest, kTileColumns);
   const auto prepare = [&](int64_t block, Span own, real* to) {
     const Span all = strips.blocks[block];
     for (int64_t i = own.first; i < own.end() && i * kTileColumns < all.count; ++i) {
       const Span outputs{all.first + i * kTileColumns, lesser(kTileColumns, all.count - i * kTileColumns)};
-      const Matrices lines{to + i * panel_size, Packing{depth, outputs.count}.size()};
-      filters.pack(job, 0, {0, job.inputs}, outputs, job.inputs, lines.data);
-      strips.evaluate_filters(lines, lines, lines.stride, kPoints, nullptr);
+      prepare_panel(job, strips, filters, outputs, to + i * panel_size);
     }
     for (int64_t i = 0; out.bias && own.first == 0 && i < width; ++i)
       copy_run(to + panels * panel_size + i * all.count, out.bias + all.first, all.count);
@@ -173,7 +204,7 @@ int64_t partial_sums(const Correlation& job, int threads) {
 
 void weight_gradient(const Context& context, const Correlation& job, const Images& dy, const PartialSums& sums) {
   const Strips strips(job, sums.threads);
-  const int64_t width = job.columns.output, rows = job.columns.kernel * job.inputs;
+  const int64_t width = job.columns.output, rows = strips.depth;
   const int64_t sum_stride = Matrices::stride_for(rows * strips.blocks.widest());
   const int64_t at_once = columns_at_once(strips.most * width);
   const Tasks parts{sums.count * strips.blocks.count, cost_of_products(work(job)), sums.threads,
@@ -205,11 +236,14 @@ void weight_gradient(const Context& context, const Correlation& job, const Image
           ahead.multiply(product);
         }
     }
-    const int64_t joined = outputs.count == job.outputs ? rows : 1;
-    for (int64_t row = 0; row < rows; row += joined)
-      strips.combine_filters(totals.from(row * outputs.count),
-                             {sums[part] + row * job.outputs + outputs.first, rows * job.outputs},
-                             joined * outputs.count, job.rows.kernel, nullptr);
+    const auto [taps, chunks] = strips.chunks;
+    const int64_t per_chunk = rows / chunks, joined = outputs.count == job.outputs ? per_chunk : 1;
+    const Matrices lines{sums[part] + outputs.first, per_chunk * job.outputs};
+    for (int64_t chunk = 0; chunk < chunks; ++chunk)
+      for (int64_t row = 0; row < per_chunk; row += joined)
+        strips.combine_filters(totals.from((chunk * per_chunk + row) * outputs.count),
+                               {lines[chunk * taps] + row * job.outputs, lines.stride}, joined * outputs.count,
+                               job.rows.kernel - chunk * taps, nullptr);
   });
 }
 

@@ -97,8 +97,8 @@ def test_convolution(check, name):
 
 # batch, inputs, outputs, length, kernel, stride, padding, dilation, groups
 SEQUENCES = {
-    **{f"winograd, {taps} taps": (3, 70, 83, 301, taps, 1, taps // 2, 1, 1) for taps in range(2, 8)},
-    "winograd, few positions": (2, 150, 200, 45, 5, 1, 2, 1, 1),
+    **{f"winograd, {taps} taps": (3, 70, 83, 301, taps, 1, taps // 2, 1, 1) for taps in (*range(2, 10), 15, 23)},
+    "winograd, few positions": (2, 150, 200, 45, 9, 1, 4, 1, 1),
     "folded": (3, 60, 67, 425, 9, 2, 4, 1, 1),
     "one long line": (1, 3, 20, 5003, 11, 1, 5, 1, 1),
     "long and dilated": (2, 20, 33, 1500, 3, 1, 64, 64, 1),
