@@ -13,7 +13,7 @@ constexpr int64_t kPieceInputs = 32;  // packed at a time
 class Bands {
  public:
   // With `stages_outputs`, the band's outputs, or their gradients, need room in the cache too.
-  Bands(const Correlation& job, int64_t fewest_tasks, bool stages_outputs)
+  Bands(const Correlation& job, int64_t threads, bool stages_outputs)
       : job_(job), width_(reach(job.columns, job.columns.output)) {
     const auto inside = [](const Window& w) { return w.padding <= 0 && reach(w, w.output) - w.padding <= w.input; };
     const Images& image = job.image;
@@ -29,8 +29,9 @@ class Bands {
     const int64_t output_line = stages_outputs ? job.columns.output * bundle * job.outputs : 0;
     const int64_t line_size = output_line + greater(width_, 1) * bundle * job.inputs *
                                                 greater(job.rows.stride, ceil_div(job.rows.span(), job.rows.output));
-    lines = lesser(ceil_div(kBandPixels, job.columns.output), greater(cache_budget() / 2 / line_size, 1));
-    lines = lesser(lesser(lines, ceil_div(job.lines() * bundles, fewest_tasks)), job.lines());
+    const int64_t fitting = greater(cache_budget() / 2 / line_size, 1);
+    cuts = {job.lines(), job.rows.output, lesser(ceil_div(kBandPixels, job.columns.output), fitting), threads};
+    lines = cuts.largest();
     const int64_t images = (lines - 1) / job.rows.output + 2;
     stage_size =
         staged_ ? round_up((lines * job.rows.stride + images * reach(job.rows, 1)) * pitch_ + kLanes, kLine) : 0;
@@ -85,6 +86,7 @@ class Bands {
   int64_t scratch_size() const { return offsets_size + stage_size + output_size; }
   real* outputs_in(real* scratch) const { return scratch + offsets_size + stage_size; }
 
+  Cuts cuts;
   int64_t bundle, bundles, lines, channel_step, offsets_size, stage_size, output_size;
 
  private:
@@ -120,7 +122,6 @@ void correlate_by_bands(const Context& context, const Correlation& job, const Fi
   const Packing packing{job.taps() * job.inputs, job.outputs};
   const bool staged = out.needs_stage(job);
   const Bands bands(job, threads, staged);
-  const int64_t band_count = lesser(round_up(ceil_div(job.lines(), bands.lines), threads), job.lines());
 
   const int64_t joined = bands.joined_taps(), runs = job.taps() / joined;
   const int64_t depth = joined * job.inputs, runs_at_once = greater(1024 / depth, 1);
@@ -139,7 +140,7 @@ void correlate_by_bands(const Context& context, const Correlation& job, const Fi
   };
   const auto correlate_band = [&](int64_t, const real* weights, int64_t task, real* scratch) {
     const Span groups = bands.groups_of(task % bands.bundles), outputs = bands.outputs_of(groups);
-    const Span lines = share_of(job.lines(), task / bands.bundles, band_count);
+    const Span lines = bands.cuts[task / bands.bundles];
     real* results = bands.outputs_in(scratch);
     Product p = band_product(job, bands, groups, lines, out, scratch);
     if (staged) p.c_rows = {outputs.count};
@@ -161,7 +162,7 @@ void correlate_by_bands(const Context& context, const Correlation& job, const Fi
     if (staged) out.write(job, lines, outputs, results);
   };
   tasks_with_filters(context, {1, job.groups * packing.size(), job.groups * pieces}, pack_filters,
-                     {band_count * bands.bundles, cost, threads, bands.scratch_size()}, correlate_band);
+                     {bands.cuts.count * bands.bundles, cost, threads, bands.scratch_size()}, correlate_band);
 }
 
 // All pixels are one band, and the threads share the weights out: each piece is packed just before its one use.
@@ -199,7 +200,7 @@ void correlate_by_filters(const Context& context, const Correlation& job, const 
 
 void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
   if (job.groups == 1 && job.outputs >= 4 * kLanes && job.taps() * job.inputs >= job.pixels())
-    if (const Bands all(job, 1, false); all.lines == job.lines())
+    if (const Bands all(job, 1, false); all.cuts.count == 1)
       return correlate_by_filters(context, job, all, filters, out);
   correlate_by_bands(context, job, filters, out);
 }
@@ -249,14 +250,14 @@ void weight_gradient(const Context& context, const Correlation& job, const Image
       context, {sums.count * blocks, cost, sums.threads, scratch_size}, [&](int64_t task, real* scratch, bool) {
         const int64_t part = task / blocks;
         const Span groups = bands.groups_of(task % blocks / columns.count), block = columns[task % columns.count];
-        const Span own = share_of(job.lines(), part, sums.count);
+        const Span own = share_of(bands.cuts.count, part, sums.count);
         Product p{rows, block.count, 0, nullptr, {0, row_offsets}, width == 1 ? bands.line_step() : bands.step()};
         p.c_rows = {dy.channels}, p.run_offsets = {0, reinterpret_cast<int64_t*>(scratch)};
-        for (int64_t first = own.first; first < own.end(); first += bands.lines, p.accumulate = true) {
-          const Span lines{first, lesser(bands.lines, own.end() - first)};
+        for (int64_t band = own.first; band < own.end(); ++band, p.accumulate = true) {
+          const Span lines = bands.cuts[band];
           p.a = bands.prepare(groups, lines, scratch);
           const bool one_run =
-              first % job.rows.output + lines.count <= job.rows.output && bands.line_step() == width * p.step;
+              lines.first % job.rows.output + lines.count <= job.rows.output && bands.line_step() == width * p.step;
           p.runs = one_run ? 1 : lines.count, p.depth = one_run ? lines.count * width : width;
           Lookahead ahead(groups.count * rows * block.count * lines.count * width);
           bands.fetch_next(groups, lines, ahead);

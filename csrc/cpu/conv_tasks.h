@@ -6,6 +6,24 @@
 
 namespace pydl::cpu::PYDL_COPY {
 
+// Cuts `items` into blocks of about `size`, as many for each thread. If there are enough, blocks are multiples of
+// `whole`, which is a row of tiles or an image: planes are read fastest in long runs.
+struct Cuts {
+  Cuts() = default;
+  PYDL_INLINE Cuts(int64_t items, int64_t whole, int64_t size, int64_t threads)
+      : unit(whole <= size && items >= 8 * threads * whole ? whole : 1),
+        units(items / unit),
+        count(lesser(round_up(ceil_div(units, (size + unit / 2) / unit), threads), units)) {}
+
+  PYDL_INLINE Span operator[](int64_t block) const {
+    const Span own = share_of(units, block, count);
+    return {own.first * unit, own.count * unit};
+  }
+  PYDL_INLINE int64_t largest() const { return ceil_div(units, count) * unit; }
+
+  int64_t unit, units, count;
+};
+
 struct Tasks {
   int64_t count;
   Nanoseconds cost;

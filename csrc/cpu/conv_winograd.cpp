@@ -38,22 +38,6 @@ void fetch_next(Lookahead& ahead, const Correlation& job, const Images& images, 
   ahead.add(images, job.batch, {tiles.end(), tiles.count}, tiling.down * tiling.across, channels, extra);
 }
 
-// Cuts tiles into blocks of about `size`, and as many for each of `threads`. Planes are read fastest in whole rows.
-struct TileBlocks {
-  TileBlocks(const Tiling& tiling, int64_t size, int64_t threads)
-      : unit(tiling.across <= size && tiling.count >= 8 * threads * tiling.across ? tiling.across : 1),
-        units(tiling.count / unit),
-        count(lesser(round_up(ceil_div(units, (size + unit / 2) / unit), threads), units)) {}
-
-  Span operator[](int64_t block) const {
-    const Span own = share_of(units, block, count);
-    return {own.first * unit, own.count * unit};
-  }
-  int64_t largest() const { return ceil_div(units, count) * unit; }
-
-  int64_t unit, units, count;
-};
-
 void correlate_by_tiles(const Context& context, const Correlation& job, const Filters& filters,
                         const Destination& out) {
   const Tiling tiling(job);
@@ -63,7 +47,7 @@ void correlate_by_tiles(const Context& context, const Correlation& job, const Fi
   const int64_t filter_stride = Matrices::stride_for(Packing{job.inputs, parts.widest()}.size());
   // Filters that stay in the cache need no fetching, and few tiles at a time leave them room.
   const bool resident = kPositions * filter_stride <= cache_budget() * 5 / 4;
-  const TileBlocks blocks(tiling, resident ? kSmallTileBlock : kTileBlock, threads / parts.count);
+  const Cuts blocks(tiling.count, tiling.across, resident ? kSmallTileBlock : kTileBlock, threads / parts.count);
   const int64_t inputs = round_up(job.inputs, kLanes), width = columns_at_once(job.inputs);
   const int64_t stride = Matrices::stride_for(blocks.largest() * greater(inputs, parts.widest()));
 
@@ -167,7 +151,7 @@ void weight_gradient(const Context& context, const Correlation& job, const Image
   const Tiling tiling(job);
   const Blocks blocks(job);
   const Nanoseconds cost = cost_of_products(work(job));
-  const TileBlocks rounds(tiling, kGradientTileBlock, sums.count);
+  const Cuts rounds(tiling.count, tiling.across, kGradientTileBlock, sums.count);
   const int64_t in_stride = Matrices::stride_for(rounds.largest() * blocks.inputs);
   const int64_t out_stride = Matrices::stride_for(Packing{rounds.largest(), blocks.outputs}.size());
   const int64_t sum_stride = Matrices::stride_for(blocks.inputs * blocks.outputs);

@@ -56,8 +56,8 @@ struct Strips {
     const int64_t fitting = cache_budget() / 2 / (kPoints * (in_line + out_line));
     const int64_t wanted = lesser(ceil_div(kMostPixels, job.columns.output),
                                   greater(fitting, ceil_div(kFewestPixels, job.columns.output)));
-    tasks = lesser(round_up(ceil_div(count, wanted), threads / blocks.count), count);
-    most = ceil_div(count, tasks);
+    cuts = {count, per_image, wanted, threads / blocks.count};
+    most = cuts.largest();
     in_stride = Matrices::stride_for(most * in_line);
     out_stride = Matrices::stride_for(most * out_line + kLanes);
     const int64_t height = lesser(most, per_image) * side + chunks.count * chunks.taps;
@@ -124,7 +124,8 @@ struct Strips {
   ColumnBlocks blocks;
   int64_t width, in_line;  // the pixels of a padded line, and the values of a transformed one
   int64_t depth;           // of the products
-  int64_t tasks, most, in_stride, out_stride, stage_size;
+  Cuts cuts;
+  int64_t most, in_stride, out_stride, stage_size;
   decltype(&transform_lines<Spread<kPoints>>) evaluate_filters, evaluate_gradient, combine_outputs, combine_filters;
 };
 
@@ -177,7 +178,7 @@ void correlate(const Context& context, const Correlation& job, const Filters& fi
       copy_run(to + panels * panel_size + i * all.count, out.bias + all.first, all.count);
   };
   const auto correlate_strips = [&](int64_t block, const real* weights, int64_t task, real* scratch) {
-    const Span own = share_of(strips.count, task, strips.tasks), outputs = strips.blocks[block];
+    const Span own = strips.cuts[task], outputs = strips.blocks[block];
     strips.spread(job, own, scratch);
     Lookahead ahead(kPoints * own.count * width * outputs.count * depth);
     ahead.add(out.images, job.batch, own, strips.per_image, out.stored(outputs));
@@ -194,7 +195,7 @@ void correlate(const Context& context, const Correlation& job, const Filters& fi
     strips.combine(job, own, outputs, scratch, out.bias ? weights + panels * panel_size : nullptr, out);
   };
   tasks_with_filters(context, {strips.blocks.count, panels * panel_size + width * widest, panels}, prepare,
-                     {strips.tasks, cost, threads, strips.scratch_size()}, correlate_strips);
+                     {strips.cuts.count, cost, threads, strips.scratch_size()}, correlate_strips);
 }
 
 int64_t partial_sums(const Correlation& job, int threads) {
@@ -212,10 +213,10 @@ void weight_gradient(const Context& context, const Correlation& job, const Image
 
   tasks_with_scratch(context, parts, [&](int64_t index, real* scratch, bool) {
     const int64_t part = index % sums.count;
-    const Span tasks = share_of(strips.tasks, part, sums.count), outputs = strips.blocks[index / sums.count];
+    const Span tasks = share_of(strips.cuts.count, part, sums.count), outputs = strips.blocks[index / sums.count];
     const Matrices totals{scratch + strips.scratch_size(), sum_stride};
     for (int64_t task = tasks.first; task < tasks.end(); ++task) {
-      const Span own = share_of(strips.count, task, strips.tasks);
+      const Span own = strips.cuts[task];
       strips.spread(job, own, scratch);
       strips.evaluate(dy, own, outputs, scratch, sums.with_bias ? sums.bias(part) + outputs.first : nullptr);
       Lookahead ahead(kPoints * rows * own.count * width * outputs.count);
