@@ -59,15 +59,18 @@ void correlate(const Context& context, const Correlation& job, Filters filters, 
   plan.algorithm->correlate(context, turned(job), filters, {out.images.turned(), out.bias});
 }
 
-bool folding_wins(const Correlation& job) {
+// `work_of` gives the work of one of the three kernels, from the job of the convolution itself.
+bool folding_wins(const Correlation& job, double (*work_of)(const Correlation&)) {
   if (job.groups > 1 || job.rows.stride * job.columns.stride == 1 || job.rows.dilation * job.columns.dilation > 1 ||
       job.multiply_adds() < kTinyWork)
     return false;
   const Correlation small = folded(job);
   // Moving a value of the image costs about 16 multiply-adds, and one of the weights, which is not vectorised, 64.
   const double moving = 16.0 * small.inputs * (small.pixels() + 4 * small.taps() * small.outputs);
-  return Plan(small, false).work + moving < 0.9 * Plan(job, true).work;
+  return work_of(small) + moving < 0.9 * work_of(job);
 }
+
+double forward_work(const Correlation& job) { return Plan(job, true).work; }
 
 PYDL_INLINE int64_t weight_count(const Correlation& job) { return job.groups * job.outputs * job.inputs * job.taps(); }
 
@@ -93,9 +96,9 @@ struct Phase {
   int64_t first_tap = 0, tap_step = 0;
 };
 
-// Fills the image of the convolution `forward` with its gradient.
-void input_gradient(const Context& context, const Correlation& forward, const Images& dy, const real* weights,
-                    const real* bias) {
+// Calls visit(job, filters, its part of the image) for each phase of the gradient of the convolution `forward`.
+template <class Visit>
+void for_phases(const Correlation& forward, const Images& dy, const real* weights, const Visit& visit) {
   const Window &down = forward.rows, &across = forward.columns;
   const int64_t taps = forward.taps();
   for (int64_t r = 0; r < lesser(down.stride, down.input); ++r)
@@ -104,12 +107,26 @@ void input_gradient(const Context& context, const Correlation& forward, const Im
       Images dx = forward.image;
       dx.data = dx.at(0, r, c), dx.height = rows.window.output, dx.width = columns.window.output;
       dx.row_stride *= down.stride, dx.column_stride *= across.stride;
-      correlate(context,
-                {forward.batch, forward.groups, forward.outputs, forward.inputs, rows.window, columns.window, dy},
-                {weights, forward.inputs * taps, taps, taps, rows.first_tap * across.kernel + columns.first_tap,
-                 rows.tap_step * across.kernel, columns.tap_step},
-                {dx, bias});
+      visit({forward.batch, forward.groups, forward.outputs, forward.inputs, rows.window, columns.window, dy},
+            {weights, forward.inputs * taps, taps, taps, rows.first_tap * across.kernel + columns.first_tap,
+             rows.tap_step * across.kernel, columns.tap_step},
+            dx);
     }
+}
+
+double input_gradient_work(const Correlation& forward) {
+  const Images dy = Images::dense(nullptr, forward.rows.output, forward.columns.output, forward.outputs, false);
+  double work = 0;
+  for_phases(forward, dy, nullptr,
+             [&](const Correlation& job, const Filters&, const Images&) { work += forward_work(job); });
+  return work;
+}
+
+void input_gradient(const Context& context, const Correlation& forward, const Images& dy, const real* weights,
+                    const real* bias) {
+  for_phases(forward, dy, weights, [&](const Correlation& job, const Filters& filters, const Images& dx) {
+    correlate(context, job, filters, {dx, bias});
+  });
 }
 
 // Adds up the partial sums, and writes them in the order of the weight: [groups * outputs, inputs * taps].
@@ -185,10 +202,10 @@ void Backend::run(const Context& context, const ConvForward& conv) {
                              conv.y});
   const FlushDenormals flush;
   const Destination out{outputs_of(conv.shape, conv.y, conv.planar.y), static_cast<const real*>(conv.bias)};
-  if (!folding_wins(job)) return correlate(context, job, Filters::dense(job, conv.weight), out);
+  if (!folding_wins(job, forward_work)) return correlate(context, job, Filters::dense(job, conv.weight), out);
   const Correlation small = folded(job);
   const Scratch weights(context, weight_count(small) * sizeof(real));
-  fold_weights(job, static_cast<const real*>(conv.weight), weights.as<real>());
+  fold_weights(context, job, static_cast<const real*>(conv.weight), weights.as<real>());
   correlate(context, small, Filters::dense(small, weights.as<real>()), out);
 }
 
@@ -207,12 +224,12 @@ void Backend::run(const Context& context, const ConvBackwardInput& conv) {
   const FlushDenormals flush;
   const Images dy = outputs_of(conv.shape, conv.dy, conv.planar.y);
   const auto *weights = static_cast<const real*>(conv.weight), *bias = static_cast<const real*>(conv.bias);
-  if (!folding_wins(job)) return input_gradient(context, job, dy, weights, bias);
+  if (!folding_wins(job, input_gradient_work)) return input_gradient(context, job, dy, weights, bias);
   Correlation small = folded(job);
   const Scratch small_weights(context, weight_count(small) * sizeof(real));
   const Scratch small_dx(context, job.batch * small.rows.input * small.columns.input * small.inputs * sizeof(real));
   small.image = Images::dense(small_dx.as<real>(), small.rows.input, small.columns.input, small.inputs, false);
-  fold_weights(job, weights, small_weights.as<real>());
+  fold_weights(context, job, weights, small_weights.as<real>());
   input_gradient(context, small, dy, small_weights.as<real>(), nullptr);
   unfold_image(job, small_dx.as<real>(), bias);
 }
@@ -232,11 +249,11 @@ void Backend::run(const Context& context, const ConvBackwardWeight& conv) {
   const FlushDenormals flush;
   const Images dy = outputs_of(conv.shape, conv.dy, conv.planar.y);
   real *dweight = static_cast<real*>(conv.dweight), *dbias = static_cast<real*>(conv.dbias);
-  if (!folding_wins(job)) return weight_gradient(context, job, dy, dweight, dbias);
+  if (!folding_wins(job, forward_work)) return weight_gradient(context, job, dy, dweight, dbias);
   const Correlation small = folded(job);
   const Scratch weights(context, weight_count(small) * sizeof(real));
   weight_gradient(context, small, dy, weights.as<real>(), dbias);
-  unfold_weights(job, weights.as<real>(), dweight);
+  unfold_weights(context, job, weights.as<real>(), dweight);
 }
 
 }  // namespace pydl::cpu::PYDL_COPY

@@ -198,8 +198,17 @@ void correlate_by_filters(const Context& context, const Correlation& job, const 
   });
 }
 
+// Sharing the weights out leaves threads idle if their vectors do not divide evenly, while sharing the pixels out has
+// each thread pack them all.
+bool shares_filters(const Correlation& job) {
+  constexpr int64_t kPacking = 16;  // takes as long as the products of so many pixels
+  if (job.groups > 1 || job.outputs < 4 * kLanes || job.taps() * job.inputs < job.pixels()) return false;
+  const int64_t threads = threads_for(cost_of_products(job.multiply_adds())), vectors = ceil_div(job.outputs, kLanes);
+  return round_up(vectors, threads) * (job.pixels() + kPacking) <= vectors * (job.pixels() + threads * kPacking);
+}
+
 void correlate(const Context& context, const Correlation& job, const Filters& filters, const Destination& out) {
-  if (job.groups == 1 && job.outputs >= 4 * kLanes && job.taps() * job.inputs >= job.pixels())
+  if (shares_filters(job))
     if (const Bands all(job, 1, false); all.cuts.count == 1)
       return correlate_by_filters(context, job, all, filters, out);
   correlate_by_bands(context, job, filters, out);

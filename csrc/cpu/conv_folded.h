@@ -11,8 +11,8 @@ namespace pydl::cpu::PYDL_COPY {
 Correlation folded(const Correlation& job);
 
 // From the weights of `job` to those of folded(job), and back. Both are dense.
-void fold_weights(const Correlation& job, const real* weights, real* to);
-void unfold_weights(const Correlation& job, const real* weights, real* to);
+void fold_weights(const Context& context, const Correlation& job, const real* weights, real* to);
+void unfold_weights(const Context& context, const Correlation& job, const real* weights, real* to);
 
 // Fills the image of `job` from `from`, a dense image of folded(job). Both are channels-last. Adds `bias`, if any.
 void unfold_image(const Correlation& job, const real* from, const real* bias);
