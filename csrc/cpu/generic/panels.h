@@ -15,9 +15,9 @@ inline Nanoseconds cost_of(const Lanes& lanes, Nanoseconds per_element) {
 }
 
 // Calls row(outer) for each lane if `inner` is 1, and otherwise panel(outer, column, width) for each panel of
-// neighbouring lanes. Both should capture by value (vectorised.h).
+// neighbouring lanes. Both should capture by value (vectorised.h). A thread takes `strip` neighbours or more.
 template <bool kVectorised = true, class Row, class Panel>
-void for_lanes(const Lanes& lanes, Nanoseconds per_element, const Row& row, const Panel& panel) {
+void for_lanes(const Lanes& lanes, Nanoseconds per_element, const Row& row, const Panel& panel, int64_t strip = 1) {
   const int64_t inner = lanes.inner, panels = ceil_div(inner, kPanel), width = round_up(ceil_div(inner, panels), 16);
   const auto some = [=](int64_t begin, int64_t end) {
     if (inner == 1) {
@@ -29,7 +29,8 @@ void for_lanes(const Lanes& lanes, Nanoseconds per_element, const Row& row, cons
       if ((column += width) >= inner) column = 0, ++outer;
     }
   };
-  parallel_ranges(lanes.outer * panels, 1, cost_of(lanes, per_element), [&](int64_t begin, int64_t end) {
+  const int64_t grain = ceil_div(panels, greater(inner / strip, 1));
+  parallel_ranges(lanes.outer * panels, grain, cost_of(lanes, per_element), [&](int64_t begin, int64_t end) {
     if constexpr (kVectorised)
       vectorised(some, begin, end);
     else

@@ -10,6 +10,9 @@
 namespace pydl::cpu::generic {
 namespace {
 
+// Threads that write narrower strips side by side lose more by sharing cache lines than they gain.
+constexpr int64_t kStrip = 1500;
+
 // Rows of floats are scanned within vectors, where those have 32 bytes or more.
 typedef float Narrow __attribute__((vector_size(16)));
 typedef double Wide __attribute__((vector_size(32)));
@@ -121,7 +124,7 @@ void running_extreme(const RunningExtreme& job) {
         indices[i * inner + c] = best_at[c] = wins ? i : best_at[c];
       }
   };
-  for_lanes(job.lanes, 1, row, panel);
+  for_lanes(job.lanes, 1, row, panel, kStrip / 2);
 }
 
 // A running result that is more precise than T: a double for a float.
@@ -211,6 +214,16 @@ void scan_lanes(const void* from, void* to, const Lanes& lanes, bool from_end) {
     const T* x = xs + outer * length * inner + column;
     T* out = outs + outer * length * inner + column;
     State states[kPanel];
+    if (width < 4) {  // too few lanes to fill a vector take turns
+      for (int64_t start = 0; start < length; start += 16)
+        for (int64_t c = 0; c < width; ++c) {
+          State running = start ? states[c] : State::empty();
+          for (int64_t i = start, end = lesser(start + 16, length); i < end; ++i)
+            out[i * step + c] = running.take(x[i * step + c]);
+          states[c] = running;
+        }
+      return;
+    }
     for (int64_t c = 0; c < width; ++c) states[c] = State::empty();
     // A state stays in a register for several rows.
     const auto rows = [&](int64_t first, int count) {
@@ -225,7 +238,7 @@ void scan_lanes(const void* from, void* to, const Lanes& lanes, bool from_end) {
     for (; !kLog && i + 4 <= length; i += 4) rows(i, 4);
     for (; i < length; ++i) rows(i, 1);
   };
-  for_lanes<kTuned>(lanes, kLog ? 15 : 0.4, row, panel);
+  for_lanes<kTuned>(lanes, kLog ? 15 : 0.4, row, panel, kLog ? 1 : kStrip);
 }
 
 void scan(const Scan& job, bool from_end) {
