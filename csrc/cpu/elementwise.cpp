@@ -12,23 +12,35 @@ void map_stretch(const void* closure, const Stretch& stretch) {
   constexpr int kInputs = inputs_of(op);
   const Map& map = *static_cast<const Map*>(closure);
   const Vec p(map.p), q(map.q);
-  const real* from[kInputs];
-  int64_t steps[kInputs];
-  alignas(Vec) real repeated[kInputs][kLanes];
-  for (int i = 0; i < kInputs; ++i) {
-    from[i] = static_cast<const real*>(stretch.arrays[1 + i]), steps[i] = kLanes;
-    if (stretch.repeated & 2 << i) Vec(*from[i]).store(repeated[i]), from[i] = repeated[i], steps[i] = 0;
-  }
-  // The last, partial vector shares the loop, so that the formula is compiled once.
-  real* to = static_cast<real*>(stretch.arrays[0]);
-  for (int64_t left = stretch.count;; left -= kLanes, to += kLanes) {
-    const bool last = __builtin_expect(left <= kLanes, 0);
-    Vec in[3] = {p, p, p};
-    for (int i = 0; i < kInputs; ++i) in[i] = last ? Vec::load(from[i], left) : Vec::load(from[i]);
-    const Vec result = formula::map<op>(in[0], in[1], in[2], p, q);
-    if (last) return result.store(to, left);
-    result.store(to);
-    for (int i = 0; i < kInputs; ++i) from[i] += steps[i];
+  const Stretch own = stretch;  // which no store can change
+  // A row's last vector overlaps the one before it, which is cheaper than a partial one. It is computed first and
+  // stored last, since the output may be an input, and it shares the loop, so that the formula is compiled once.
+  const int64_t lanes = lesser(own.count, kLanes), last = own.count - lanes;
+  for (int64_t row = 0; row < own.rows; ++row) {
+    const auto start = [&](int operand)
+                           PYDL_LAMBDA { return static_cast<real*>(own.arrays[operand]) + row * own.pitches[operand]; };
+    const real* from[kInputs];
+    int64_t steps[kInputs];
+    alignas(Vec) real repeated[kInputs][kLanes];
+    Vec in[3] = {p, p, p}, ending = p;
+    for (int i = 0; i < kInputs; ++i) {
+      from[i] = start(1 + i), steps[i] = kLanes;
+      if (own.repeated & 2 << i)
+        in[i] = Vec(*from[i]), in[i].store(repeated[i]), from[i] = repeated[i], steps[i] = 0;
+      else
+        in[i] = lanes == kLanes ? Vec::load(from[i] + last) : Vec::load(from[i], lanes);
+    }
+    real* const to = start(0);
+    for (int64_t column = -kLanes;;) {
+      const Vec result = formula::map<op>(in[0], in[1], in[2], p, q);
+      if (__builtin_expect(column < 0, 0))
+        ending = result;
+      else
+        result.store(to + column);
+      if ((column += kLanes) >= last) break;
+      for (int i = 0; i < kInputs; ++i) in[i] = Vec::load(from[i]), from[i] += steps[i];
+    }
+    lanes == kLanes ? ending.store(to + last) : ending.store(to, lanes);
   }
 }
 
@@ -45,8 +57,8 @@ Body body_of(MapOp op) { return body_of(op, std::make_integer_sequence<int, stat
 void sum_stretch(const void* closure, const Stretch& stretch) {
   body_of(static_cast<const Map*>(closure)->op)(closure, stretch);
   const real* results = static_cast<const real*>(stretch.arrays[0]);
-  *stretch.total +=
-      fold_row<Sum>(stretch.count, [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(results + i, n); })[0];
+  *stretch.total += fold_row<Sum>(stretch.rows * stretch.count,
+                                  [&](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(results + i, n); })[0];
 }
 
 Nanoseconds cost_per_element(MapOp op) {

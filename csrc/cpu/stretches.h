@@ -7,11 +7,13 @@
 
 namespace pydl::cpu {
 
+// `rows` runs of `count` elements of each operand.
 struct Stretch {
   void* arrays[Loop::kMaxOperands];
   int64_t count;
-  int repeated;   // bit i says that input i is one value, not an array
-  double* total;  // for a kernel that sums
+  int repeated;                                        // bit i says that input i has one value for each row
+  double* total;                                       // for a kernel that sums
+  int64_t rows = 1, pitches[Loop::kMaxOperands] = {};  // in elements
 };
 
 struct StretchKernel {
@@ -19,8 +21,8 @@ struct StretchKernel {
   const void* closure;
   DType types[Loop::kMaxOperands];
   Nanoseconds per_point;
-  bool takes_repeated;  // if not, `repeated` is always 0
-  bool sums;            // its output is scratch memory, and it adds to `total`
+  bool takes_rows;  // if not, `rows` is always 1 and `repeated` 0
+  bool sums;        // its output is contiguous scratch memory, and it adds to `total`
 };
 
 // Calls the body on stretches that cover the loop, in any order and on as many threads as it is worth. Returns the sum

@@ -1,5 +1,7 @@
 #include "ops/pointwise.h"
 
+#include <algorithm>
+
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/launch.h"
@@ -10,6 +12,12 @@
 namespace pydl {
 namespace {
 
+constexpr int64_t kGlance = 256;
+
+bool start_alike(const Tensor& a, const Tensor& b, int64_t count) {
+  return with_type(a.dtype(), [&]<class T>(T) { return std::equal(a.data<T>(), a.data<T>() + count, b.data<T>()); });
+}
+
 Tensor half_of(const Tensor& x, int axis, int which) {
   const int64_t half = x.size(axis) / 2;
   return slice(x, axis, which * half, half, 1);
@@ -19,6 +27,13 @@ Tensor half_of(const Tensor& x, int axis, int which) {
 
 bool equal(const Tensor& a, const Tensor& b) {
   if (!(a.sizes() == b.sizes())) return false;
+  if (a.device().is_cpu() && b.device().is_cpu() && a.dtype() == b.dtype() && physical(a).is_dense() &&
+      same_layout(a, b)) {
+    // A look at the start settles it for small tensors, and for most that differ.
+    const int64_t count = lesser(a.numel(), kGlance);
+    if (!start_alike(physical(a), physical(b), count)) return false;
+    if (count == a.numel()) return true;
+  }
   const GradMode untracked(false);
   if (is_floating(result_type(a, b))) return item(map_total(MapOp::Apart, a, b, 0, 0, false)).real == 0;
   return item(truth(false, eq(a, b), {}, false)).integer;

@@ -122,6 +122,16 @@ def test_gelu_is_accurate_over_the_whole_range(device):
     assert_close(pydl.nn.functional.gelu(to_pydl(x, device)), expected, rtol=3e-7, atol=6e-8)
 
 
+@pytest.mark.parametrize("dtype", [pydl.float32, pydl.int64, pydl.bool])
+@pytest.mark.parametrize("place", [0, 255, 256, 2999])
+def test_equal_finds_one_difference_anywhere(place, dtype, device):
+    x = pydl.zeros(50, 60, dtype=dtype, device=device)
+    y = x.clone()
+    assert x.equal(y) and x.T.equal(y.T.contiguous())
+    y.view(-1)[place] = 1
+    assert not (x.equal(y) or x.T.equal(y.T) or x.T.equal(y.T.contiguous()))
+
+
 def test_rrelu_draws_a_slope_for_each_negative_element(device):
     x = pydl.tensor([-2.0, 3.0], device=device).repeat(2000).requires_grad_()
     y = pydl.nn.functional.rrelu(x * 1, 0.1, 0.3, training=True, inplace=True)

@@ -68,8 +68,8 @@ void boolean_map(const IntegerMap& map, FirstFault& fault) {
                       *b = static_cast<const uint8_t*>(arrays[1 + is_binary(op)]);
            if (divides(op) && std::find(b, b + count, 0) != b + count) fault.report(0, 0);
            for (int64_t i = 0; i < count; ++i) {
-             const uint8_t x = a[i] != 0, y = b[i] != 0;
-             out[i] = neither ^ (left & x) ^ (right & y) ^ (both & x & y);
+             const uint8_t x = std::min<uint8_t>(a[i], 1), y = std::min<uint8_t>(b[i], 1);
+             out[i] = neither ^ (right & y) ^ (x & (left ^ (both & y)));
            }
          });
 }

@@ -29,8 +29,9 @@ namespace {
 
 constexpr int kOperands = Loop::kMaxOperands;
 constexpr int64_t kBufferBytes = 16 << 10;
+constexpr int64_t kFairRow = 16;   // worth a turn of the kernel's own loop over rows
 constexpr int64_t kLongRow = 128;  // worth a call of the kernel to itself
-constexpr int64_t kShortestRun = 2 << 10, kLongestRun = 32 << 10;
+constexpr int64_t kShortestRun = 8 << 10, kLongestRun = 32 << 10;
 constexpr Nanoseconds kTiny = 2e3;
 
 // Where the elements of a row lie, if it spans several axes.
@@ -120,35 +121,43 @@ class Tiling {
     }
   }
 
-  bool takes_rows(int i) const {
+  bool is_direct_by_rows(int i) const {
     const Side& side = sides_[i];
     if (i == 0 && kernel_.sums) return false;
-    return !side.scattered && (side.first.step == 1 || (side.first.step == 0 && i > 0 && kernel_.takes_repeated));
+    return !side.scattered && (side.first.step == 1 || (side.first.step == 0 && i > 0 && kernel_.takes_rows));
   }
-  bool takes_tiles(int i) const { return takes_rows(i) && sides_[i].first.pitch == sides_[i].first.step * width_; }
+  bool is_direct_as_whole(int i) const {
+    return is_direct_by_rows(i) && sides_[i].first.pitch == sides_[i].first.step * width_;
+  }
 
   void choose_tile(int64_t count) {
     int64_t widest = 1, least_rows = 1;
-    bool joins_freely = true;
+    bool scattered = false, joins_freely = true;  // that is, with no moves but those of a row that all rows share
     Nanoseconds per_point = kernel_.per_point;
     for (int i = 0; i < operands_; ++i) {
       const auto [data, step, pitch] = sides_[i].first;
       widest = greater(widest, sides_[i].size);
       if (step > 1 && pitch == 1) least_rows = lesser(height_, 16);
-      joins_freely &= takes_tiles(i) || !takes_rows(i) || pitch == 0;
+      joins_freely &= is_direct_as_whole(i) || !is_direct_by_rows(i) || pitch == 0;
+      scattered |= sides_[i].scattered;
       if (sides_[i].scattered || (step != 0 && step != 1)) per_point += 0.3;
-      if (pitch != 0 && !takes_tiles(i)) per_point += 1.5 / static_cast<double>(width_);
+      if (pitch != 0 && !is_direct_as_whole(i)) per_point += 1.5 / static_cast<double>(width_);
     }
     cost_ = per_point * static_cast<double>(count);
 
     // A transposed operand needs high tiles, to use up its cache lines.
     int64_t capacity = (least_rows > 1 ? kBufferBytes : kBufferBytes / 2) / widest;
-    joined_ = height_ > 1 && (width_ < kLongRow || (joins_freely && width_ * greater(least_rows, 2) <= capacity));
+    if (kernel_.takes_rows)
+      joined_ = width_ < (joins_freely || scattered ? kLongRow : kFairRow);
+    else
+      joined_ = width_ < kLongRow || (joins_freely && width_ * greater(least_rows, 2) <= capacity);
+    joined_ &= height_ > 1;
     bool buffered = false;
-    for (int i = 0; i < operands_; ++i) buffered |= !(sides_[i].direct = joined_ ? takes_tiles(i) : takes_rows(i));
+    for (int i = 0; i < operands_; ++i)
+      buffered |= !(sides_[i].direct = joined_ ? is_direct_as_whole(i) : is_direct_by_rows(i));
 
     // Runs are short beside the caches that they could stay in, and long enough for the prefetchers.
-    const int64_t run_points = std::clamp<int64_t>(count / 16, kShortestRun, kLongestRun);
+    const int64_t run_points = std::clamp<int64_t>(count / 8, kShortestRun, kLongestRun);
     if (!buffered) capacity = run_points;
     const int threads = cost_ < kTiny ? 1 : threads_for(cost_);
     if (threads > 1) capacity = lesser(capacity, greater(count / (4 * threads), 256));
@@ -201,16 +210,15 @@ class Tiling {
       const Side& side = sides_[i];
       if (!side.direct && i > 0) fetch(side, place(i), width, height, buffers[i]);
       stretch.arrays[i] = side.direct ? place(i).data : buffers[i].bytes;
+      stretch.pitches[i] = side.direct ? side.first.pitch : width;
       stretch.repeated |= (side.direct && side.first.step == 0) << i;
     }
-    for (int64_t row = joined_ ? height : 1;; ++row) {
+    if (!joined_ && kernel_.takes_rows) stretch.rows = height;
+    for (int64_t calls = joined_ || kernel_.takes_rows ? 1 : height;;) {
       kernel_.body(kernel_.closure, stretch);
-      if (row == height) break;
-      for (int i = 0; i < operands_; ++i) {
-        const Side& side = sides_[i];
-        stretch.arrays[i] =
-            static_cast<char*>(stretch.arrays[i]) + (side.direct ? side.first.pitch : width) * side.size;
-      }
+      if (--calls == 0) break;
+      for (int i = 0; i < operands_; ++i)
+        stretch.arrays[i] = static_cast<char*>(stretch.arrays[i]) + stretch.pitches[i] * sides_[i].size;
     }
     const Side& out = sides_[0];
     if (out.direct || kernel_.sums) return;
@@ -244,7 +252,7 @@ class Tiling {
   Level levels_[kMaxDims];
   int level_count_ = 2;
   int64_t width_, height_, columns_, rows_, tiles_ = 1, run_length_ = 1;
-  bool joined_;  // a tile is one stretch, rather than one for each row
+  bool joined_;  // the kernel sees a tile as one long row
   Nanoseconds cost_;
 };
 
@@ -284,7 +292,7 @@ double run_stretches(const Loop& loop, const StretchKernel& kernel) {
     elements[i].bind(loop, i, kernel.types[i]);
     const Strided first = elements[i].at(0);
     whole.arrays[i] = first.data, whole.repeated |= (first.step == 0) << i;
-    at_once &= first.step == 1 || (first.step == 0 && i > 0 && kernel.takes_repeated);
+    at_once &= first.step == 1 || (first.step == 0 && i > 0 && kernel.takes_rows);
   }
   if (at_once) return kernel.body(kernel.closure, whole), 0;
   return run_tiling(Tiling(loop, kernel, elements), kernel.sums);

@@ -46,7 +46,7 @@ def rrelu(
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
     slopes = pydl.empty_like(input).uniform_(lower, upper)
-    return _activation.apply(lambda x: _C._prelu(x, slopes), input, inplace)
+    return input.copy_(_C._prelu(input.clone(), slopes)) if inplace else _C._prelu(input, slopes)
 
 
 def gaussian_nll_loss(
