@@ -17,7 +17,6 @@ from pydl._tensor.pointwise import *  # noqa: F403
 from pydl._tensor.printing import *  # noqa: F403
 from pydl._tensor.sampling import *  # noqa: F403
 from pydl._tensor.shapes import *  # noqa: F403
-from pydl._tensor.special import *  # noqa: F403
 from pydl._tensor.statistics import *  # noqa: F403
 from pydl._tensor.storage import *  # noqa: F403
 
