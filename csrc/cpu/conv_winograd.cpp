@@ -7,7 +7,7 @@ namespace pydl::cpu::PYDL_COPY {
 namespace {
 
 // How many tiles share one pass over the filters, or over their gradient.
-constexpr int64_t kTileBlock = 48, kSmallTileBlock = 24, kGradientTileBlock = 64;
+constexpr int64_t kTileBlock = 40, kSmallTileBlock = 24, kGradientTileBlock = 64;
 constexpr int64_t kChannelBlock = 128;
 // Where the filters are shared out: how many tiles there may be, and the channels that a task transforms at a time.
 constexpr int64_t kFewTiles = 64, kPieceInputs = 32, kPieceOutputs = 64;

@@ -9,7 +9,7 @@ namespace pydl::cpu::PYDL_COPY {
 // does not know that, and would emit a prefetch for reading.
 PYDL_INLINE void prefetch_for_writing(const real* place) {
 #if defined(__AVX2__)
-  asm volatile("prefetchw %a0" : : "p"(place));
+  asm volatile("prefetchw %0" : : "m"(*place));
 #else
   __builtin_prefetch(place, 1);
 #endif
