@@ -190,17 +190,15 @@ void evaluate_filters(const Correlation& job, const Filters& filters, Span input
     if (job.taps() < kTaps * kTaps) __builtin_memset(staged, 0, sizeof staged);
     for (int64_t input = 0; input < inputs.count; input += kAtOnce)
       for (int64_t output = 0; output < outputs.count; output += kLanes) {
-        const int64_t count = lesser(kAtOnce, inputs.count - input), ahead = 2 * packing.pitch();
+        const int64_t count = lesser(kAtOnce, inputs.count - input);
         filters.copy(job, 0, {inputs.first + input, count},
                      {outputs.first + output, lesser(kLanes, outputs.count - output)},
                      {reinterpret_cast<real*>(staged), kTaps * kTaps * kLanes, kTaps * kLanes, kLanes});
         for (int64_t i = 0; i < count; ++i) {
           const Matrices out = to.from(packing.at(input + i, output));
           transform_square<Evaluate<kPoints, kTaps, true>>([&](int r, int c) PYDL_LAMBDA { return staged[i][r][c]; },
-                                                           [=](int r, int c, Vec v) PYDL_LAMBDA {
-                                                             prefetch_for_writing(out[r * kPoints + c] + ahead);
-                                                             v.store(out[r * kPoints + c]);
-                                                           });
+                                                           [=](int r, int c, Vec v)
+                                                               PYDL_LAMBDA { v.store(out[r * kPoints + c]); });
         }
       }
   });
