@@ -2,32 +2,35 @@
 // Only the files that fill or install a table include this one: a change to a contract then rebuilds little.
 #pragma once
 
+#include "kernels/arrange.h"
 #include "kernels/attention.h"
+#include "kernels/choice.h"
+#include "kernels/class_losses.h"
 #include "kernels/clip.h"
 #include "kernels/conv.h"
 #include "kernels/copies.h"
 #include "kernels/crf.h"
+#include "kernels/ctc.h"
+#include "kernels/distance.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
+#include "kernels/grid.h"
 #include "kernels/index.h"
-#include "kernels/lists/conv.h"
-#include "kernels/lists/copy.h"
-#include "kernels/lists/index.h"
-#include "kernels/lists/layers.h"
-#include "kernels/lists/make.h"
-#include "kernels/lists/order.h"
-#include "kernels/lists/point.h"
 #include "kernels/norm.h"
 #include "kernels/optimizer.h"
 #include "kernels/order.h"
 #include "kernels/pool.h"
+#include "kernels/products.h"
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
 #include "kernels/reduce.h"
+#include "kernels/resample.h"
 #include "kernels/run.h"
 #include "kernels/sampling.h"
 #include "kernels/softmax.h"
 #include "kernels/sort.h"
+#include "kernels/spaced.h"
+#include "kernels/statistics.h"
 #include "kernels/word2vec.h"
 
 namespace pydl {
@@ -48,22 +51,22 @@ struct KernelTable : KernelSlot<Contracts>... {
 };
 
 // Kernels of one floating-point type, which all their untyped pointers point to.
-using RealKernels =
-    KernelTable<CrossEntropyMean, JointNorm, ClipToNorm,  //
-                Map, Reduce, Gemm, ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward,
-                CrfForward, CrfBackward, AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling,  //
-                AvgPool, Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, BatchNorm, BatchNormBackward,
-                LayerNorm, LayerNormBackward, Random, Dropout, OptimizerStep, RecurrentForward, RecurrentBackward,
-                Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward, TrainWords,
-                TrainBags PYDL_POINT_REAL PYDL_MAKE_REAL PYDL_COPY_REAL PYDL_INDEX_REAL PYDL_ORDER_REAL PYDL_LAYERS_REAL
-                    PYDL_CONV_REAL>;
+using RealKernels = KernelTable<                                                                                      //
+    Map, MapTotal, Reduce, NanSum, Variance, Gemm, Trace, Cross, Distances, DistanceGradient, DistancesFromProducts,  //
+    ConvForward, ConvBackwardInput, ConvBackwardWeight, MaxPool, MaxPoolBackward, AvgPool, Spread, Resample, GridSample,
+    BatchNorm, BatchNormBackward, LayerNorm, LayerNormBackward,  //
+    Softmax, SoftmaxBackward, CrossEntropy, CrossEntropyBackward, CrossEntropyMean, LabelLoss, PickedLossBackward,
+    SoftLoss, Ctc, CtcBackward, CrfForward, CrfBackward,                                                        //
+    RecurrentForward, RecurrentBackward, Attention, AttentionBackward, AdditiveScores, AdditiveScoresBackward,  //
+    Random, RandomIntegers, Dropout, CheckRange, Choose, OptimizerStep, JointNorm, ClipToNorm,                  //
+    AddRows, AdagradRows, EmbeddingBag, EmbeddingBagBackward, NegativeSampling, TrainWords, TrainBags>;
 
 // Kernels that are told their types.
-using GenericKernels =
-    KernelTable<Copy, Copies, IntegerMap, Compare, Where, Arange, IntegerReduce, ArgReduce, Scan, Sort, SearchSorted,
-                IndexOffsets, Take, Put, Nonzero, RandomTicket, RunningExtreme,
-                Shuffle PYDL_POINT_GENERIC PYDL_MAKE_GENERIC PYDL_COPY_GENERIC PYDL_INDEX_GENERIC PYDL_ORDER_GENERIC
-                    PYDL_LAYERS_GENERIC PYDL_CONV_GENERIC>;
+using GenericKernels = KernelTable<                                                                   //
+    Copy, Copies, IntegerMap, Compare, Where, Arange, Spaced, Triangle, TriangleIndices, RunNumbers,  //
+    IntegerReduce, ArgReduce, Scan, ScanFromEnd, LogScan, RunningExtreme,                             //
+    Sort, SearchSorted, Median, Mode, DropRepeats, Histogram,                                         //
+    IndexOffsets, Take, Put, Nonzero, RandomTicket, Shuffle>;
 
 struct DeviceKernels {
   const GenericKernels* generic;

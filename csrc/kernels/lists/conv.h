@@ -1,5 +1,0 @@
-// More contracts for table.h: include their headers, and put a comma before each name.
-#pragma once
-
-#define PYDL_CONV_REAL
-#define PYDL_CONV_GENERIC
