@@ -2,6 +2,7 @@
 
 #include "kernels/clip.h"
 #include "ops/copy.h"
+#include "ops/elementwise.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
 
@@ -45,6 +46,12 @@ void clip_to_norm(const std::vector<Tensor>& tensors, const Tensor& norm, double
   if (values.count()) launch(kOp, norm, ClipToNorm{values.arrays.data(), values.count(), norm.data(), limit});
   for (size_t i = 0; i < tensors.size(); ++i)
     if (!values.held[i].is(physical(tensors[i]))) copy_values(tensors[i], values.held[i]);
+}
+
+void clip_to_value(const std::vector<Tensor>& tensors, double limit) {
+  const GradMode mode(false);
+  const Term low(-limit), high(limit);
+  for (const Tensor& tensor : tensors) clamp_(tensor, low, high);
 }
 
 }  // namespace pydl

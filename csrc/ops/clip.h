@@ -9,5 +9,7 @@ namespace pydl {
 Tensor joint_norm(const std::vector<Tensor>& tensors);
 // Scales the tensors in place by limit / norm, if that is below 1 and the norm is finite.
 void clip_to_norm(const std::vector<Tensor>& tensors, const Tensor& norm, double limit);
+// Limits the elements of the tensors to [-limit, limit], in place. These may differ in dtype and device.
+void clip_to_value(const std::vector<Tensor>& tensors, double limit);
 
 }  // namespace pydl

@@ -7,8 +7,6 @@
 
 namespace pydl::python {
 
-void bind_images(py::module_& module);
-
 namespace {
 
 bool is_sequence(py::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
@@ -173,7 +171,7 @@ void bind_arrangements(py::module_& module) {
   both(module, "repeat_interleave", interleaved, "repeats"_a = py::none(), "dim"_a = py::none(), py::kw_only(),
        "output_size"_a = py::none(),
        "Repeats each slice along `dim`, or each element of the flattened input, `repeats` times in a row.");
-  for (const auto bind : {bind_joins, bind_splits, bind_grids, bind_triangles, bind_images}) bind(module);
+  for (const auto bind : {bind_joins, bind_splits, bind_grids, bind_triangles}) bind(module);
 }
 
 }  // namespace pydl::python

@@ -10,9 +10,6 @@
 
 namespace pydl::python {
 
-void bind_composed_products(py::module_& module);
-void bind_optimizer(py::module_& module);
-
 namespace {
 
 // pybind11 takes None for a bare pointer only after a slow search among other modules' types.
@@ -309,8 +306,6 @@ void bind_creation(py::module_& module) {
         return leaf(spaced(start, end, steps, base, dtype.value_or(default_dtype()), device.value_or(Device{})), grad);
       },
       "start"_a, "end"_a, "steps"_a, "base"_a, "dtype"_a, "device"_a, "requires_grad"_a);
-  bind_composed_products(module);
-  bind_optimizer(module);
 }
 
 }  // namespace pydl::python

@@ -212,6 +212,9 @@ void bind_comparisons(py::module_& module) {
     bind_binary(module, name, apply, by_assignment(name, apply));
     bind_operator(name, apply);
   }
+  both(module, "isnan", [](In x) { return ne(x, x); });
+  both(module, "isposinf", [](In x) { return eq(x, HUGE_VAL); });
+  both(module, "isneginf", [](In x) { return eq(x, -HUGE_VAL); });
   both(
       module, "equal", [](In a, In b) { return equal(a, b); }, "other"_a,
       "Whether the shapes and all the elements are the same.");

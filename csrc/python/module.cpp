@@ -11,6 +11,11 @@
 namespace pydl::python {
 
 void bind_align(py::module_& module);
+void bind_images(py::module_& module);
+void bind_arrangements(py::module_& module);
+void bind_composed_products(py::module_& module);
+void bind_optimizer(py::module_& module);
+void bind_statistics(py::module_& module);
 void bind_calls(py::module_& module);
 void bind_ngram(py::module_& module);
 void bind_phrases(py::module_& module);
@@ -91,11 +96,12 @@ PYBIND11_MODULE(_C, module) {
   bind_calls(module);
   create_tensor_type(module);
   add_public(module, "Tensor", module.attr("Tensor"));
-  for (const auto bind :
-       {bind_types,       bind_settings,   bind_autograd,  bind_tensor,   bind_creation, bind_exchange,
-        bind_elementwise, bind_reductions, bind_views,     bind_indexing, bind_nn,       bind_attention,
-        bind_crf,         bind_sampling,   bind_recurrent, bind_text,     bind_ngram,    bind_word2vec,
-        bind_vectors,     bind_align,      bind_phrases,   bind_cuda})
+  for (const auto bind : {bind_types,     bind_settings,     bind_autograd,   bind_tensor,     bind_creation,
+                          bind_exchange,  bind_elementwise,  bind_reductions, bind_statistics, bind_composed_products,
+                          bind_views,     bind_arrangements, bind_indexing,   bind_nn,         bind_images,
+                          bind_optimizer, bind_attention,    bind_crf,        bind_sampling,   bind_recurrent,
+                          bind_text,      bind_ngram,        bind_word2vec,   bind_vectors,    bind_align,
+                          bind_phrases,   bind_cuda})
     bind(module);
   refuse_unconstructed(module);
 }

@@ -1,5 +1,4 @@
-// The layers' ops, with the signatures of torch.nn.functional, and gradient clipping.
-#include "ops/clip.h"
+// The layers' ops, with the signatures of torch.nn.functional.
 #include "ops/conv3d.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -183,8 +182,6 @@ void bind_nn(py::module_& module) {
       },
       "input"_a, "target"_a, "weight"_a = py::none(), "ignore_index"_a = -100, "reduction"_a = "mean",
       "label_smoothing"_a = 0.0);
-  function(module, "_joint_norm", joint_norm, "tensors"_a);
-  function(module, "_clip_to_norm", clip_to_norm, "tensors"_a, "norm"_a, "limit"_a);
 }
 
 }  // namespace pydl::python

@@ -1,6 +1,7 @@
-// The step of pydl.optim's first-order optimisers.
+// The step of pydl.optim's first-order optimisers, and gradient clipping.
 #include "ops/optimizer.h"
 
+#include "ops/clip.h"
 #include "python/bind.h"
 
 namespace pydl::python {
@@ -29,6 +30,9 @@ void bind_optimizer(py::module_& module) {
            "steps"_a, "fresh"_a, py::kw_only(), "lr"_a, "weight_decay"_a = 0.0, "eps"_a = 0.0, "momentum"_a = 0.0,
            "decay"_a = 0.0, "dampening"_a = 0.0, "lr_decay"_a = 0.0, "nesterov"_a = false, "maximize"_a = false,
            "decoupled"_a = false, "terms"_a = py::tuple());
+  function(module, "_joint_norm", joint_norm, "tensors"_a);
+  function(module, "_clip_to_norm", clip_to_norm, "tensors"_a, "norm"_a, "limit"_a);
+  function(module, "_clip_to_value", clip_to_value, "tensors"_a, "limit"_a);
 }
 
 }  // namespace pydl::python

@@ -9,8 +9,6 @@
 
 namespace pydl::python {
 
-void bind_statistics(py::module_& module);
-
 namespace {
 
 using Axis = std::optional<int64_t>;
@@ -136,7 +134,6 @@ void bind_reductions(py::module_& module) {
       [](In sorted, const Operand& values, bool right) { return searchsorted(sorted, values, right); },
       "sorted_sequence"_a, "values"_a, py::kw_only(), "right"_a = false);
   bind_products(module);
-  bind_statistics(module);
 }
 
 }  // namespace pydl::python

@@ -6,8 +6,6 @@
 
 namespace pydl::python {
 
-void bind_arrangements(py::module_& module);
-
 namespace {
 
 // An op whose sizes or axes come as separate arguments, as one sequence, or by keyword.
@@ -91,7 +89,6 @@ void bind_views(py::module_& module) {
   both(module, "diagonal", diagonal, "offset"_a = 0, "dim1"_a = 0, "dim2"_a = 1);
   both(module, "unfold", unfold, "dimension"_a, "size"_a, "step"_a);
   bind_parts(module);
-  bind_arrangements(module);
 }
 
 }  // namespace pydl::python

@@ -8,26 +8,11 @@ from pydl._tensor._common import Operand, floating, method, with_in_place
 from pydl._tensor.dtypes import finfo
 
 __all__ = [
-    "allclose", "clamp_max", "clamp_min", "deg2rad", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "nan_to_num", "rad2deg",
+    "allclose", "clamp_max", "clamp_min", "deg2rad", "isclose", "isfinite", "isinf", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logit", "nan_to_num", "rad2deg",
 ]  # fmt: skip
 
 _LARGEST = {dtype: finfo(dtype).max for dtype in (_C.float32, _C.float64)}
-
-
-@method
-def isnan(input: Tensor) -> Tensor:
-    return input != input
-
-
-@method
-def isposinf(input: Tensor) -> Tensor:
-    return input == math.inf
-
-
-@method
-def isneginf(input: Tensor) -> Tensor:
-    return input == -math.inf
 
 
 @method
@@ -73,7 +58,7 @@ def _apart(input: Tensor, other: Tensor, rtol: float, atol: float, reduction: st
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether |input - other| <= atol + rtol * |other|. An infinity is close only to itself."""
     close = _apart(input, other, rtol, atol, "none") == 0
-    return close | (isnan(input) & isnan(other)) if equal_nan else close
+    return close | (input.isnan() & other.isnan()) if equal_nan else close
 
 
 @method

@@ -77,5 +77,4 @@ def clip_grad_norm_(
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Limits each element of the gradients to [-clip_value, clip_value]."""
-    for gradient in _gradients("clip_grad_value_", parameters, "clip_value", clip_value):
-        gradient.clamp_(-clip_value, clip_value)
+    _C._clip_to_value(_gradients("clip_grad_value_", parameters, "clip_value", clip_value), clip_value)
