@@ -19,9 +19,16 @@ Correlation turned(const Correlation& job) {
   return {job.batch, job.groups, job.inputs, job.outputs, job.columns, job.rows, job.image.turned()};
 }
 
+// Whether the kernel lies along one axis, and is padded as a causal one is: not at all, or fully. Winograd's method
+// would let later positions change the rounding of earlier results.
+bool may_be_causal(const Correlation& job) {
+  const Window& along = job.rows.kernel == 1 ? job.columns : job.rows;
+  return lesser(job.rows.kernel, job.columns.kernel) == 1 && (along.padding <= 0 || along.padding >= along.span() - 1);
+}
+
 // The way of least work to solve a job.
 struct Plan {
-  Plan(const Correlation& job, bool may_widen) : work(job.multiply_adds()) {
+  Plan(const Correlation& job, bool for_weights) : work(job.multiply_adds()) {
     if (job.inputs == 1 && job.outputs == 1 && job.groups > 1) {
       algorithm = &depthwise;
       return;
@@ -31,12 +38,13 @@ struct Plan {
     turns = line && job.columns.output > kLongestLine;
     work *= 0.9;  // a tie goes to the most exact
     consider(winograd, job, 1, false);
-    consider(winograd_by_columns, line ? turned(job) : job, 1, line);
-    if (!may_widen || job.groups > 1 || job.columns.dilation > 1 || job.taps() == 0) return;
+    const bool by_columns = for_weights || !may_be_causal(job);
+    if (by_columns) consider(winograd_by_columns, line ? turned(job) : job, 1, line);
+    if (for_weights || job.groups > 1 || job.columns.dilation > 1 || job.taps() == 0) return;
     for (int64_t pixels = 2; pixels * job.outputs <= kLanes && pixels <= job.columns.output; ++pixels) {
       const Correlation wide = widened(job, pixels);
       consider(direct, wide, pixels, false);
-      consider(winograd_by_columns, wide, pixels, false);
+      if (by_columns) consider(winograd_by_columns, wide, pixels, false);
     }
   }
 
@@ -52,7 +60,7 @@ struct Plan {
 };
 
 void correlate(const Context& context, const Correlation& job, Filters filters, const Destination& out) {
-  const Plan plan(job, true);
+  const Plan plan(job, false);
   if (plan.widening > 1) return correlate_widened(context, *plan.algorithm, job, filters, out, plan.widening);
   if (!plan.turns) return plan.algorithm->correlate(context, job, filters, out);
   filters.row_step = filters.column_step;
@@ -70,7 +78,7 @@ bool folding_wins(const Correlation& job, double (*work_of)(const Correlation&))
   return work_of(small) + moving < 0.9 * work_of(job);
 }
 
-double forward_work(const Correlation& job) { return Plan(job, true).work; }
+double forward_work(const Correlation& job) { return Plan(job, false).work; }
 
 PYDL_INLINE int64_t weight_count(const Correlation& job) { return job.groups * job.outputs * job.inputs * job.taps(); }
 
@@ -152,7 +160,7 @@ void gather_weight_gradient(const Correlation& job, const PartialSums& sums, rea
 }
 
 void weight_gradient(const Context& context, const Correlation& given, const Images& dy, real* dweight, real* dbias) {
-  const Plan plan(given, false);
+  const Plan plan(given, true);
   const Correlation job = plan.turns ? turned(given) : given;
   const int threads = threads_for(cost_of_products(plan.algorithm->work(job)));
   const int64_t count = plan.algorithm->partial_sums(job, threads);

@@ -133,3 +133,20 @@ def test_pictures_are_filtered_exactly(channels, kernel):
     weight = rng.integers(-3, 4, (16, channels, kernel, kernel)).astype(np.float32)
     expected = torch.conv2d(torch.tensor(picture).double(), torch.tensor(weight).double())
     np.testing.assert_array_equal(F.conv2d(pydl.tensor(picture), pydl.tensor(weight)).numpy(), expected.numpy())
+
+
+@pytest.mark.parametrize("kernel", [2, 3, 4, 7, 9])
+@pytest.mark.parametrize("padded_by_layer", [False, True])
+def test_a_causal_convolution_takes_nothing_from_later_positions(kernel, padded_by_layer, threads):
+    pydl.manual_seed(0)
+    layer = pydl.nn.Conv1d(48, 64, kernel, padding=(kernel - 1) * padded_by_layer)
+    x = pydl.randn(3, 48, 200, requires_grad=True)
+
+    def past(signal):
+        return layer(signal if padded_by_layer else F.pad(signal, (kernel - 1, 0)))[..., :101]
+
+    changed = pydl.cat([x[..., :101], 1e6 * x[..., 101:]], 2)
+    assert pydl.equal(past(x), past(changed))
+    (gradient,) = pydl.autograd.grad(past(x).square().sum(), x)
+    assert gradient[..., :101].all()
+    assert not gradient[..., 101:].any()
