@@ -13,6 +13,8 @@ template <int kRows, int kVectors>
 void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, int64_t upcoming_step) {
   // A small tile has too few sums to hide their latency, so it keeps several sets, for alternate steps.
   constexpr int kSets = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
+  // With few registers, a step has so few multiply-adds that every other instruction counts.
+  constexpr bool kScarce = kRegisters == 16 && kVectors > 1;
   const real* a[kRows];
   real* c[kRows];
   Vec sums[kSets][kRows][kVectors];
@@ -32,8 +34,8 @@ void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, i
   const int64_t step = p.step, b_stride = p.b.row_stride;
   for (int64_t run = 0; run < p.runs; ++run) {
     int64_t at = p.run_offsets[run], k = p.depth;
-    const auto advance = [&](int set) PYDL_LAMBDA {
-      if constexpr (kVectors > 1) {  // narrower tiles have no load to spare
+    const auto advance = [&](int set, bool fetches = true) PYDL_LAMBDA {
+      if (kVectors > 1 && fetches) {  // narrower tiles have no load to spare
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += upcoming_step;
       }
@@ -47,8 +49,12 @@ void tile(const Product& p, int64_t row, int64_t column, const real* upcoming, i
         for (int v = 0; v < kVectors; ++v) sums[set][i][v] = fma(left, right[v], sums[set][i][v]);
       }
       at += step, b += b_stride;
+      if constexpr (kScarce) asm("" : "+r"(at));  // or GCC advances a pointer for each row
     };
     if constexpr (kSets == 1) {
+      if (kScarce && upcoming_step == 0)
+#pragma GCC unroll 2
+        for (; k > 0; --k) advance(0, false);
 #pragma GCC unroll 2
       for (; k > 0; --k) advance(0);
     } else {
