@@ -154,7 +154,8 @@ def draw_ratios(panels: dict[str, list[Row]], path: Path) -> None:
 
 def _times(setting: Setting, rows: list[Row]) -> Table:
     extra = [NOT_A_PEER] if any(NOT_A_PEER in row.rounds for row in rows) else []
-    header = ["workload", "pydl ms", "peer ms", "peer", "ratio", "floor ms", "over floor", "pydl rate", "unit", "error"]
+    header = ["workload", "pydl ms", "peer ms", "peer", "ratio", "floor ms", "over floor", "at best"]
+    header += ["pydl rate", "unit", "error"]
     lines = [
         [
             row.name,
@@ -163,6 +164,7 @@ def _times(setting: Setting, rows: list[Row]) -> Table:
             f"{row.ratio:.2f}" if row.ratio else "FAILED" if row.failure else "-",
             number(row.floor_ms or None),
             number(ms / row.floor_ms if (ms := row.ms("pydl")) and row.floor_ms else None),
+            number(min(row.rounds["pydl"]) / row.floor_ms if row.rounds and row.floor_ms else None),
             number(row.throughput("pydl")),
             UNITS[row.family],
             f"{row.error:.0e}",
