@@ -31,6 +31,8 @@ SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SANITIZED = (
     *(f"tests/cuda/test_{name}.py" for name in ("kernels", "gemm", "conv", "recurrent")),
     *(f"tests/nn/test_{name}.py" for name in ("pooling", "dropout", "embedding", "rnn", "attention", "crf")),
+    *("tests/nn/test_ctc.py", "tests/nn/test_resampling.py", "tests/ops/test_scattering.py"),
+    "tests/ops/test_statistics.py",
 )
 PROBE = """
 import pydl
