@@ -237,7 +237,8 @@ class _Entries:
 
     def _fill(self, block: memoryview) -> None:
         while block:
-            if hasattr(self._file, "readinto"):
+            # A wrapper's `readinto` may be missing, or may go round its `read`.
+            if isinstance(self._file, io.BufferedIOBase | io.FileIO):
                 count = self._file.readinto(block)
             else:
                 count = len(piece := self._file.read(len(block)))

@@ -211,8 +211,23 @@ def test_the_checksum_is_crc32(size):
     assert json.loads(header["__metadata__"]["pydl"])["crc32"] == zlib.crc32(b"".join(parts))
 
 
-def test_a_stream_that_gives_a_few_bytes_at_a_time():
-    class Trickle:
+def test_a_wrapper_is_read_through_its_own_method():
+    class Unscrambler:
+        def __init__(self, data):
+            self.file = io.BytesIO(bytes(byte ^ 1 for byte in data))
+
+        def __getattr__(self, name):
+            return getattr(self.file, name)
+
+        def read(self, size):
+            return bytes(byte ^ 1 for byte in self.file.read(size))
+
+    assert pydl.load(Unscrambler(safetensors.numpy.save({"x": np.arange(3)})))["x"].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("base", [object, io.RawIOBase, io.BufferedIOBase])
+def test_a_stream_that_gives_a_few_bytes_at_a_time(base):
+    class Trickle(base):
         def __init__(self, data):
             self.file = io.BytesIO(data)
 

@@ -50,20 +50,23 @@ constexpr int64_t kBlock = 64;
 void add_pulls(real* out, const real* own, const real* others, int64_t count, int64_t depth, const real* grads,
                const real* distances, real p) {
   alignas(Vec) real weights[kBlock];
+  bool weighs = p == 2;  // unless a distance is so small that its weight overflows
   for_vectors(count, [&](int64_t j, int64_t n) PYDL_LAMBDA {
     const Vec distance = Vec::load(distances + j, n);
-    select(distance == Vec(0), Vec(0), Vec::load(grads + j, n) / distance).store(weights + j);
+    const Vec weight = select(distance == Vec(0), Vec(0), Vec::load(grads + j, n) / distance);
+    weight.store(weights + j);
+    weighs &= !any(abs(weight) == Vec(INFINITY));
   });
   for_vectors(depth, [&](int64_t i, int64_t n) PYDL_LAMBDA {
     const Vec point = Vec::load(own + i, n);
     const auto gap = [&](int64_t j) PYDL_LAMBDA { return point - Vec::load(others + j * depth + i, n); };
     Vec totals[4] = {Vec(0), Vec(0), Vec(0), Vec(0)};
     int64_t j = 0;
-    for (; p == 2 && j + 4 <= count; j += 4)
+    for (; weighs && j + 4 <= count; j += 4)
       for (int k = 0; k < 4; ++k) totals[k] = fma(gap(j + k), Vec(weights[j + k]), totals[k]);
 #pragma GCC unroll 1
     for (; j < count; ++j)
-      totals[0] += p == 2 ? gap(j) * Vec(weights[j]) : slope(gap(j), distances[j], p) * Vec(grads[j]);
+      totals[0] += weighs ? gap(j) * Vec(weights[j]) : slope(gap(j), distances[j], p) * Vec(grads[j]);
     (Vec::load(out + i, n) + ((totals[0] + totals[1]) + (totals[2] + totals[3]))).store(out + i, n);
   });
 }

@@ -43,7 +43,6 @@ Tensor checked_labels(const char* op, const Tensor& x, const Tensor& labels, con
   PYDL_CHECK(Value, fits || (x.dim() == 1 && labels.sizes() == Dims{1}), op, ": input ", x.sizes(), " needs labels ",
              expected, ", not ", labels.sizes());
   check_same_device(op, x, labels);
-  PYDL_CHECK(NotImplemented, !tracks({&weight, 1}), op, ": there is no gradient for weight; detach() it");
   return as_contiguous(to(fits ? labels : reshape(labels, expected), DType::Int64));
 }
 
@@ -122,6 +121,16 @@ Tensor hinge_gradient(const Tensor& x, const Tensor& labels, const Tensor& weigh
   const Tensor all = options.power == 2 ? map(MapOp::Relu, excess) * scale : pick(lt(0, excess), scale, 0);
   const Tensor wrong = scatter(Into::Own, all, -1, column, Tensor::number(0), false);
   return scatter(Into::Own, wrong, -1, column, -sum(wrong, Dims{-1}, true), false);
+}
+
+// Weighs and reduces the samples' losses, for weights that need a gradient.
+Tensor weighted_loss(const Tensor& losses, const Tensor& labels, const Tensor& weight, const LabelOptions& options) {
+  const Tensor ignored = eq(labels, Tensor::number(options.ignore_index.value_or(-1)));
+  const Tensor shares = pick(ignored, 0, take_flat(weight, pick(ignored, 0, labels))), each = losses * shares;
+  if (options.reduction != Reduction::Mean) return options.reduction == Reduction::Sum ? sum(each) : each;
+  if (options.power) return sum(each) / static_cast<double>(greater(labels.numel(), 1));
+  const Tensor total = sum(shares);
+  return sum(each) / pick(eq(total, 0), 1, total);
 }
 
 // The sum of -logs * shares along `axis`, or over all.
@@ -220,7 +229,10 @@ Tensor nll_loss(const Tensor& x, const Tensor& labels, const Tensor& weight, int
                 std::string_view reduction) {
   const char* op = "nll_loss";
   const Tensor checked = checked_labels(op, x, labels, weight);
-  return picked_loss(x, checked, as_contiguous(weight), {op, reduction_named(op, reduction), ignore_index});
+  const LabelOptions options{op, reduction_named(op, reduction), ignore_index};
+  if (tracks({&weight, 1}))
+    return weighted_loss(nll_loss(x, checked, {}, ignore_index, "none"), checked, weight, options);
+  return picked_loss(x, checked, as_contiguous(weight), options);
 }
 
 Tensor multi_margin_loss(const Tensor& x, const Tensor& labels, const Tensor& weight, double power, double margin,
@@ -230,6 +242,8 @@ Tensor multi_margin_loss(const Tensor& x, const Tensor& labels, const Tensor& we
   PYDL_CHECK(Value, power == 1 || power == 2, op, ": p must be one of 1, 2, not ", power);
   const Tensor checked = checked_labels(op, x, labels, weight), weights = as_contiguous(weight);
   const LabelOptions options{op, reduction_named(op, reduction), {}, static_cast<int>(power), margin};
+  if (tracks({&weight, 1}))
+    return weighted_loss(multi_margin_loss(x, checked, {}, power, margin, "none"), checked, weight, options);
   return record(op, label_loss(x, checked, weights, options).value, {x}, {x, checked, weights}, [options](Backward& b) {
     b.give(0, hinge_gradient(b.saved(0), b.saved(1), b.saved(2), b.grad, options));
   });

@@ -123,9 +123,12 @@ Tensor histc(const Tensor& x, int64_t bins, double low, double high) {
   check_real_operands("histc", x);
   if (low == high && x.numel()) low = extreme(false, x.alias()).real, high = extreme(true, x.alias()).real;
   if (low == high) --low, ++high;
-  PYDL_CHECK(Value, bins > 0 && low < high && std::isfinite(low) && std::isfinite(high),
+  PYDL_CHECK(Value, bins > 0 && low < high && std::isfinite((high - low) * static_cast<double>(bins)),
              "histc: expected bins > 0 and a finite range, got ", bins, " bins from ", low, " to ", high);
-  return to(histogram("histc", x, bins, low, high), x.dtype());
+  // The kernel computes in the type of its input, in which the range must neither vanish nor overflow.
+  const float span = (static_cast<float>(high) - static_cast<float>(low)) * static_cast<float>(bins);
+  const Tensor values = span > 0 && std::isfinite(span) ? x : to(x.alias(), DType::Float64);
+  return to(histogram("histc", values, bins, low, high), x.dtype());
 }
 
 }  // namespace pydl

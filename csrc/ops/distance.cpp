@@ -84,6 +84,23 @@ Tensor distances_by_product(const Tensor& a, const Tensor& b, const Dims& batch)
   });
 }
 
+Tensor distances_by_gaps(const Tensor& a, const Tensor& b, const Dims& batch, double p) {
+  Dims sizes = batch;
+  sizes.append({a.size(-2), b.size(-2)});
+  const Tensor out = Points{"cdist", for_batch(a, batch), for_batch(b, batch), p, false}.distances(sizes);
+  return record("cdist", out, {a, b}, {a, b, out}, [batch, p](Backward& call) {
+    if (grad_enabled()) {
+      const Tensor gaps = unsqueeze(call.saved(0), -2) - unsqueeze(call.saved(1), -3);
+      const Tensor pulls = norm_slopes(gaps, unsqueeze(call.saved(2), -1), p) * unsqueeze(call.grad, -1);
+      call.give(0, sum(pulls, Dims{-2}));
+      return call.give(1, -sum(pulls, Dims{-3}));
+    }
+    const Points points{"cdist", for_batch(call.saved(0), batch), for_batch(call.saved(1), batch), p, false};
+    for (const int side : {0, 1})
+      if (call.needs(side)) call.give(side, points.gradient(side, call.saved(2), call.grad));
+  });
+}
+
 }  // namespace
 
 Tensor norm(const Tensor& x, double p, const Axes& axes, bool keepdim) {
@@ -118,21 +135,8 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p, bool by_product) {
   }
   check_real_operands("cdist", a, {b});
   const Dims batch = broadcast_sizes("cdist", a.sizes().slice(0, a.dim() - 2), b.sizes().slice(0, b.dim() - 2));
-  if (p == 2 && by_product) return distances_by_product(a, b, batch);
-  Dims sizes = batch;
-  sizes.append({a.size(-2), b.size(-2)});
-  const Tensor out = Points{"cdist", for_batch(a, batch), for_batch(b, batch), p, false}.distances(sizes);
-  return record("cdist", out, {a, b}, {a, b, out}, [batch, p](Backward& call) {
-    if (grad_enabled()) {
-      const Tensor gaps = unsqueeze(call.saved(0), -2) - unsqueeze(call.saved(1), -3);
-      const Tensor pulls = norm_slopes(gaps, unsqueeze(call.saved(2), -1), p) * unsqueeze(call.grad, -1);
-      call.give(0, sum(pulls, Dims{-2}));
-      return call.give(1, -sum(pulls, Dims{-3}));
-    }
-    const Points points{"cdist", for_batch(call.saved(0), batch), for_batch(call.saved(1), batch), p, false};
-    for (const int side : {0, 1})
-      if (call.needs(side)) call.give(side, points.gradient(side, call.saved(2), call.grad));
-  });
+  const Tensor out = p == 2 && by_product ? distances_by_product(a, b, batch) : distances_by_gaps(a, b, batch, p);
+  return requires_grad(out) ? clone(out) : out;  // which the caller may write to
 }
 
 Tensor pairwise_distance(const Tensor& a, const Tensor& b, double p, double offset, bool keepdim) {

@@ -88,19 +88,21 @@ Tensor logcumsumexp(const Tensor& x, int64_t axis) {
   check_real_operands("logcumsumexp", x);
   const int d = wrap_axis("logcumsumexp", axis, x.dim());
   const Tensor out = log_scan(x, d, false);
-  return record("logcumsumexp", out, {x}, {x, out}, [d](Backward& b) {
+  record("logcumsumexp", out, {x}, {x, out}, [d](Backward& b) {
     // If every term so far is -inf, none has a share.
     const Tensor totals = b.saved(1);
     b.give(0, weighted_scan(b.grad, pick(eq(totals, -INFINITY), totals, -totals), b.saved(0), d, true));
   });
+  return requires_grad(out) ? clone(out) : out;  // which the caller may write to
 }
 
 Tensor diff(const Tensor& x, int64_t n, int64_t axis, const Tensor& before, const Tensor& after) {
   PYDL_CHECK(Value, n >= 0, "diff: n must not be negative, got ", n);
   PYDL_CHECK(Index, x.dim() > 0, "diff: the input must have at least one axis");
   const int d = wrap_axis("diff", axis, x.dim());
+  if (n == 0) return clone(x);
   Tensor result = x;
-  if (before || after || n == 0 || x.size(d) == 0) {
+  if (before || after || x.size(d) == 0) {
     std::vector<Tensor> parts{before, x, after};
     std::erase_if(parts, [](const Tensor& part) { return !part; });
     result = cat(parts, d);

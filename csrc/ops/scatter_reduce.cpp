@@ -29,7 +29,7 @@ Tensor merge_into(Into into, const Tensor& x, const Selection& selection, const 
 
 // The values that tie share the gradient.
 void extremum_gradient(Backward& b, const Selection& selection, bool include_self) {
-  const Tensor best = b.saved(2).alias(), wins = to(eq(b.saved(1), take(best, selection)), best.dtype());
+  const Tensor best = b.saved(2), wins = to(eq(b.saved(1), take(best, selection)), best.dtype());
   Tensor stays = to(eq(b.saved(0), best), best.dtype());
   if (!include_self) filled(Into::Own, stays, selection, 0);
   const Tensor ties = put(Into::Copy, stays, selection, wins, true);
@@ -70,7 +70,8 @@ Tensor merge_into(Into into, const Tensor& x, const Selection& selection, const 
     write_selection(target, places, source, merge, into == Into::Self);
   });
   const bool extreme = merge == Merge::Max || merge == Merge::Min;
-  return record_selection(out, {x, source}, {before, keeps ? source : Tensor(), extreme ? out : Tensor()}, places,
+  const Tensor best = keeps && extreme ? clone(out.alias()) : Tensor();  // the caller may go on writing to `out`
+  return record_selection(out, {x, source}, {before, keeps ? source : Tensor(), best}, places,
                           [=](Backward& b, const Selection& chosen) {
                             if (extreme) return extremum_gradient(b, chosen, include_self);
                             if (merge == Merge::Product) return product_gradient(b, chosen, include_self);

@@ -29,6 +29,12 @@ Indexed empty_indexed(const Dims& sizes, const Tensor& x) {
   return {Tensor::empty(sizes, x.dtype(), x.device()), Tensor::empty(sizes, DType::Int64, x.device())};
 }
 
+Indexed one_for_each_lane(const Tensor& x, int axis, bool keepdim) {
+  Dims sizes = x.sizes().with(axis, 1);
+  if (!keepdim && x.dim()) sizes.erase(axis);
+  return empty_indexed(sizes, x);
+}
+
 // The values of `x` with `axis` and the last one swapped, in row-major order.
 Tensor swapped(const Tensor& x, int axis) {
   if (axis >= x.dim() - 1) return as_contiguous(x);
@@ -54,16 +60,13 @@ Indexed choose_one(const char* op, const Tensor& x, int64_t axis, bool keepdim, 
   const int d = wrap_axis(op, axis, x.dim());
   const int64_t length = x.dim() ? x.size(d) : 1;
   PYDL_CHECK(Index, length > 0, op, ": axis ", axis, " of shape ", x.sizes(), " is empty");
-  const Dims kept = x.sizes().with(d, 1);
-  Dims sizes = kept;
-  if (!keepdim && x.dim()) sizes.erase(d);
-  const Indexed out = empty_indexed(sizes, x);
+  const Indexed out = one_for_each_lane(x, d, keepdim);
   if (x.numel()) {
     const Tensor rows = as_contiguous(d < x.dim() - 1 ? movedim(x.alias(), {d}, {-1}) : x);
     choose(
         OneOfEach{x.dtype(), rows.data(), out.values.data(), out.indices.data<int64_t>(), x.numel() / length, length});
   }
-  return record_picked(op, x, d, kept, out);
+  return record_picked(op, x, d, x.sizes().with(d, 1), out);
 }
 
 }  // namespace
@@ -73,14 +76,11 @@ Indexed arg_extremum(bool largest, const Tensor& x, int64_t axis, bool keepdim) 
   const int d = wrap_axis(op, axis, x.dim());
   const Lanes lanes = lanes_of(x.sizes(), d);
   PYDL_CHECK(Index, lanes.length > 0, op, ": cannot reduce an axis of size 0 in shape ", x.sizes());
-  const Dims kept = x.sizes().with(d, 1);
-  Dims sizes = kept;
-  if (!keepdim && x.dim()) sizes.erase(d);
-  const Indexed out = empty_indexed(sizes, x);
+  const Indexed out = one_for_each_lane(x, d, keepdim);
   const Tensor values = as_contiguous(x);
   if (x.numel())
     launch(op, x, ArgReduce{largest, x.dtype(), values.data(), out.values.data(), out.indices.data<int64_t>(), lanes});
-  return record_picked(op, x, d, kept, out);
+  return record_picked(op, x, d, x.sizes().with(d, 1), out);
 }
 
 Indexed sort(const Tensor& x, int64_t axis, bool descending, std::optional<int64_t> k) {
@@ -88,7 +88,8 @@ Indexed sort(const Tensor& x, int64_t axis, bool descending, std::optional<int64
   const int d = wrap_axis(op, axis, x.dim());
   const int64_t length = lanes_of(x.sizes(), d).length, count = k.value_or(length);
   PYDL_CHECK(Value, count >= 0 && count <= length, "topk: k is ", count, " but dim ", d, " has size ", length);
-  const Indexed rows = sorted_rows(op, x, d, descending, count), out{swapped(rows.values, d), swapped(rows.indices, d)};
+  const Indexed rows = sorted_rows(op, x, d, descending, x.dim() ? count : 1);
+  const Indexed out{swapped(rows.values, d), swapped(rows.indices, d)};
   return record_picked(op, x, d, out.values.sizes(), out);
 }
 

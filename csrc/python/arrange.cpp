@@ -42,7 +42,11 @@ void bind_joins(py::module_& module) {
         {"dstack", &dstack, "Joins along axis 2."},
         {"column_stack", &column_stack, "Joins along axis 1, with vectors as columns."}})
     function(
-        module, name, [name = name, join = join](const py::object& parts) { return join(load_tensors(name, parts)); },
+        module, name,
+        [name = name, join = join](const py::object& parts) {
+          const bool lists = !is_sequence(parts) && !is_tensor(parts) && py::isinstance<py::iterable>(parts);
+          return join(load_tensors(name, lists ? py::tuple(parts) : parts));
+        },
         "tensors"_a, doc);
   function(
       module, "_pad_sequence",

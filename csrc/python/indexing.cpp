@@ -88,8 +88,10 @@ void bind_writes(py::module_& module) {
   bind_write(module, "index_put", put_values, "indices"_a, "values"_a, "accumulate"_a = false);
   bind_write(module, "masked_scatter", masked_scatter, "mask"_a, "source"_a,
              "Replaces the elements where `mask` is true with the first elements of `source`, in order.");
-  both(module, "select_scatter", select_scatter, "src"_a, "dim"_a, "index"_a,
-       "A copy with `select(dim, index)` replaced.");
+  both(
+      module, "select_scatter",
+      [](In x, const Operand& source, int64_t axis, int64_t index) { return select_scatter(x, source, axis, index); },
+      "src"_a, "dim"_a, "index"_a, "A copy with `select(dim, index)` replaced.");
   both(
       module, "slice_scatter",
       [](In x, In source, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) {
@@ -114,9 +116,13 @@ void bind_reads(py::module_& module) {
       },
       py::kw_only(), "as_tuple"_a = false);
   both(module, "argwhere", nonzero, "The positions of the non-zero elements, (count, input.ndim).");
-  function(module, "bucketize", bucketize, "input"_a, "boundaries"_a, py::kw_only(), "out_int32"_a = false,
-           "right"_a = false,
-           "For each element, how many of the ascending `boundaries` are below it (with `right`, not above it).");
+  function(
+      module, "bucketize",
+      [](const Operand& x, In boundaries, bool as_int32, bool right) {
+        return bucketize(x, boundaries, as_int32, right);
+      },
+      "input"_a, "boundaries"_a, py::kw_only(), "out_int32"_a = false, "right"_a = false,
+      "For each element, how many of the ascending `boundaries` are below it (with `right`, not above it).");
   function(
       module, "isin",
       [](const Operand& x, const Operand& candidates, bool, bool invert) { return isin(x, candidates, invert); },

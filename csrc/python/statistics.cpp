@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <variant>
 
+#include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "python/bind.h"
+#include "python/conversion.h"
 
 namespace pydl::python {
 namespace {
@@ -32,13 +34,15 @@ void bind_order(py::module_& module) {
       "The lower median of all elements, or along `dim` the named pair (values, indices). NaN spreads.");
   both(
       module, "quantile",
-      [](In x, const Operand& q, Axis axis, bool keepdim, std::string_view interpolation) {
+      [](In x, const py::object& q, Axis axis, bool keepdim, std::string_view interpolation) {
         constexpr std::string_view kNames[] = {"linear", "lower", "higher", "nearest", "midpoint"};
         const auto* found = std::ranges::find(kNames, interpolation);
         PYDL_CHECK(Value, found != std::end(kNames),
                    "quantile: interpolation must be linear, lower, higher, nearest or midpoint, got '", interpolation,
                    "'");
-        return quantile(x, q, axis, keepdim, static_cast<Interpolation>(found - kNames));
+        Operand fractions;
+        if (!load(q, fractions)) fractions = to(copy_data(q, x.dtype()), x.dtype(), x.device());
+        return quantile(x, fractions, axis, keepdim, static_cast<Interpolation>(found - kNames));
       },
       "q"_a, "dim"_a = py::none(), "keepdim"_a = false, py::kw_only(), "interpolation"_a = "linear",
       "The q-th quantiles along `dim`, or of all elements. A vector `q` adds a first axis. NaN spreads.");

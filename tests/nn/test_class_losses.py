@@ -132,6 +132,18 @@ def test_second_derivative(loss):
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize(("name", "options"), [("nll_loss", {"ignore_index": 0}), ("multi_margin_loss", {"p": 2})])
+def test_weights_that_are_learned(name, options, reduction):
+    x, weight = (pydl.rand(shape, dtype=pydl.float64, requires_grad=True) for shape in [(4, 3), (3,)])
+
+    def loss(x, weight):
+        return getattr(F, name)(x, pydl.tensor([1, 0, 2, 1]), weight=weight, reduction=reduction, **options)
+
+    assert_close(loss(x, weight), loss(x, weight.detach()))
+    assert pydl.autograd.gradcheck(loss, [x, weight])
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
 def test_second_derivatives_of_the_other_losses(reduction):
     x, target = (pydl.rand(3, 4, dtype=pydl.float64, requires_grad=True) for _ in range(2))
     labels, weight, check = pydl.tensor([1, 0, 3]), pydl.rand(4, dtype=pydl.float64), pydl.autograd.gradgradcheck

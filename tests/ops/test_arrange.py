@@ -1,6 +1,7 @@
 """Padding, triangles and running extremes, in the layouts and at the limits that the table of cases does not reach."""
 
 import math
+from collections import deque
 
 import pytest
 import torch
@@ -72,3 +73,9 @@ def test_a_factor_may_come_first_as_in_old_programs(device):
 def test_shape_functions(expression, device):
     x = torch.randn(3, 5)
     assert_close(eval(expression, {"m": pydl, "x": to_pydl(x, device)}), eval(expression, {"m": torch, "x": x}))
+
+
+@pytest.mark.parametrize("name", ["hstack", "vstack", "dstack", "column_stack"])
+def test_stacking_a_sequence_that_is_no_list(name):
+    x = torch.randn(3)
+    assert_close(getattr(pydl, name)(deque([to_pydl(x)] * 2)), getattr(torch, name)([x, x]))

@@ -232,3 +232,25 @@ def test_isin(shape, count, floating, invert, device):
 def test_errors(expression, error, message):
     with pytest.raises(error, match=message):
         eval(expression, {"pydl": pydl, "x": pydl.ones(2, 3), "i": pydl.tensor([0, 1])})
+
+
+@pytest.mark.parametrize("reduce", ["amax", "amin"])
+def test_extremes_may_be_gathered_in_several_steps(reduce, device):
+    def call(m, x, index, first, second):
+        x = x * 1
+        for src in (first, second):
+            x = (x.clone() if m is torch else x).scatter_reduce_(0, index, src, reduce)
+        return x
+
+    inputs = [torch.randn(5).requires_grad_() for _ in range(3)]
+    ours = [to_pydl(x, device) for x in inputs]
+    index = torch.tensor([0, 3, 0, 1, 3])
+    call(torch, inputs[0], index, *inputs[1:]).sum().backward()
+    call(pydl, ours[0], to_pydl(index, device), *ours[1:]).sum().backward()
+    assert_close([x.grad for x in ours], [x.grad for x in inputs])
+
+
+def test_numbers_in_the_place_of_tensors(device):
+    x = pydl.tensor([[1.0, 2], [3, 4]], device=device)
+    assert pydl.bucketize(1.5, x[0]).item() == 1
+    assert x.select_scatter(9, 1, 0).tolist() == [[9, 2], [9, 4]]

@@ -343,3 +343,41 @@ def test_second_derivatives_of_distances(function):
 def test_bad_input(expression, error, message):
     with pytest.raises(error, match=message):
         eval(expression, {"pydl": pydl, "x": pydl.ones(2, 3)})
+
+
+def test_quantiles_from_a_list(device):
+    x = torch.randn(3, 9)
+    assert_close(to_pydl(x, device).quantile([0.1, 1], 1), x.quantile(torch.tensor([0.1, 1]), 1))
+
+
+def test_top_none_of_a_scalar(device):
+    assert_close(pydl.tensor(3.0, device=device).topk(0), torch.tensor(3.0).topk(0))
+
+
+def test_no_differences_leave_out_the_ends(device):
+    agree(lambda _, x: x.diff(0, prepend=x, append=x), leaf(4), device=device)
+
+
+@pytest.mark.parametrize(
+    ("values", "ends"), [([1e9, 1e9], ()), ([-3e38, 3e38, 0], ()), ([-1, 2, 2e38], (-1e39, 1e39))], ids=str
+)
+def test_histogram_over_a_range_that_float32_cannot_hold(values, ends, device):
+    x = torch.tensor(values)
+    assert_close(to_pydl(x, device).histc(5, *ends), x.double().histc(5, *ends).float())
+
+
+def test_gradient_of_a_distance_too_small_to_divide_by():
+    x = pydl.tensor([[3e-30, 4e-30]], requires_grad=True)
+    (pydl.cdist(x, pydl.zeros(5, 2)) * 1e10).sum().backward()
+    assert_close(x.grad, pydl.tensor([[3e10, 4e10]]))
+
+
+@pytest.mark.parametrize(
+    ("expression", "rows"), [("m.cdist(x, y)", 4), ("m.cdist(x, y)", 26), ("x.logcumsumexp(0)", 4)]
+)
+def test_the_result_may_be_written_to_before_backward(expression, rows, device):
+    def masked(m, x, y):
+        result = eval(expression, {"m": m, "x": x, "y": y})
+        return (result.clone() if m is torch else result).fill_diagonal_(0)
+
+    agree(masked, leaf(rows, rows), torch.randn(rows, rows), device=device)
