@@ -72,29 +72,6 @@ def axes(op: str, dims: Ints, ndim: int) -> list[int]:
     return result
 
 
-def check_ndim(op: str, name: str, tensor: Tensor, *allowed: int) -> None:
-    if tensor.ndim not in allowed:
-        wanted = " or ".join(f"{count}-D" for count in allowed)
-        raise InvalidValueError(f"{op}: {name} must be {wanted}, got shape {tuple(tensor.shape)}")
-
-
-def check_floating(op: str, tensor: Tensor) -> None:
-    if not tensor.is_floating_point():
-        raise InvalidTypeError(f"{op}: expected a floating-point tensor, got {tensor.dtype}; convert it with .float()")
-
-
 def floating(tensor: Tensor) -> Tensor:
     """Integers and bools in the default floating-point type."""
     return tensor if tensor.is_floating_point() else tensor.to(_C.get_default_dtype())
-
-
-def tensor_like(value: Operand, other: Tensor) -> Tensor:
-    """A number as the tensor it would be in arithmetic with `other`."""
-    if isinstance(value, Tensor):
-        return value
-    return _C.full((), value, dtype=_C.result_type(other, value), device=other.device)
-
-
-def along(vector: Tensor, dim: int, ndim: int) -> Tensor:
-    """A vector reshaped to broadcast along axis `dim` of `ndim`."""
-    return vector.reshape([vector.numel() if i == dim else 1 for i in range(ndim)])
