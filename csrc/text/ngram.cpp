@@ -170,12 +170,16 @@ void NGramModel::count_scored(int64_t words) {
   int64_t ngrams = 0;
   for (const NGramLevel& level : levels) ngrams += level.size();
   if ((scored_ += words) * kIndexedPerWord < ngrams) return;
-  scored_ = 0;  // other threads run while this one builds
+  // Other threads run while this one builds, and must not each build tables of their own.
+  scored_ = INT64_MIN / kIndexedPerWord;
   try {
-    auto built = std::make_shared<const NGramIndex>(*this);
-    if (!index_) index_ = std::move(built);
+    index_ = std::make_shared<const NGramIndex>(*this);
   } catch (const Error& error) {
+    scored_ = 0;
     if (error.kind != ErrorKind::Memory) throw;  // the trie needs no more
+  } catch (...) {
+    scored_ = 0;
+    throw;
   }
 }
 

@@ -2,6 +2,7 @@ import math
 import pickle
 import warnings
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -92,6 +93,15 @@ def test_scores_stay_the_same_once_a_model_has_scored_enough_for_its_hash_tables
     model.score(text * order)
     np.testing.assert_array_equal(model.score(test), np.concatenate(first))
     assert [model.score(sentence) for sentence in test] == pytest.approx(np.concatenate(first), rel=1e-12)
+
+
+def test_threads_score_alike_while_one_of_them_builds_the_hash_tables():
+    text = zipf(6000)
+    model = NGramLM(5).fit(text)
+    expected = pickle.loads(pickle.dumps(model)).score(text)
+    with ThreadPoolExecutor(8) as pool:
+        for scores in pool.map(model.score, [text] * 16):
+            np.testing.assert_array_equal(scores, expected)
 
 
 def test_a_lone_sentence_follows_every_change_of_its_model():
