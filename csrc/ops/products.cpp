@@ -42,16 +42,18 @@ Tensor rank_one(const char* op, const Tensor& offset, const Tensor& u, const Ten
 
 bool same_real_type(const Tensor& a, const Tensor& b) { return is_floating(a.dtype()) && a.dtype() == b.dtype(); }
 
+bool is_constant(const Tensor& x, double value) { return !requires_grad(x) && item(x).as<double>() == value; }
+
 // beta * input, which is to be added to a product of `sizes`.
-Tensor scaled(const char* op, const Tensor& input, const Dims& sizes, Scalar beta) {
+Tensor scaled(const char* op, const Tensor& input, const Dims& sizes, const Tensor& beta) {
   PYDL_CHECK(Value, broadcasts_to(input.sizes(), sizes), op, ": an input of shape ", input.sizes(),
              " does not broadcast to the product's shape ", sizes);
-  if (beta.as<double>() == 0) return masked_fill(input, Tensor::number(true), Tensor::number(0));
-  return beta.as<double>() == 1 ? input : input * Tensor::number(beta);
+  if (is_constant(beta, 0)) return masked_fill(input, Tensor::number(true), Tensor::number(0));
+  return is_constant(beta, 1) ? input : input * beta;
 }
 
 // `product` is fresh, and may be overwritten.
-Tensor add_product(const char* op, const Tensor& input, const Tensor& product, Scalar beta, double alpha) {
+Tensor add_product(const char* op, const Tensor& input, const Tensor& product, const Tensor& beta, double alpha) {
   const Tensor offset = scaled(op, input, product.sizes(), beta);
   return alpha == 1 && offset.dtype() == product.dtype() ? map_(MapOp::Add, product, offset, 1)
                                                          : map(MapOp::Add, offset, product, alpha);
@@ -164,34 +166,36 @@ Tensor trace(const Tensor& x) {
   });
 }
 
-Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
+Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha) {
   check_matrices("addmm", a, b, 2);
   // A layer adds its bias as it multiplies, but would lay out the gradient of `b` by columns.
-  const bool bias =
-      beta.as<double>() == 1 && alpha == 1 && input.sizes() == Dims{b.size(1)} && same_real_type(input, a);
+  const bool bias = is_constant(beta, 1) && alpha == 1 && input.sizes() == Dims{b.size(1)} && same_real_type(input, a);
   if (bias && (b.stride(0) == 1 || !tracks({&b, 1}))) return linear(a, transpose(b, 0, 1), input);
   return add_product("addmm", input, matmul(a, b), beta, alpha);
 }
 
-Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
+Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha) {
   check_axes("addmv", "mat", a, 2);
   check_axes("addmv", "vec", b, 1);
   return add_product("addmv", input, matmul(a, b), beta, alpha);
 }
 
-Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
+Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha) {
   check_axes("addr", "vec1", a, 1);
   check_axes("addr", "vec2", b, 1);
-  if (!same_real_type(a, b) || !same_real_type(a, input)) return add_product("addr", input, outer(a, b), beta, alpha);
-  return rank_one("addr", scaled("addr", input, {a.size(0), b.size(0)}, beta), a, b, alpha);
+  const Tensor offset = scaled("addr", input, {a.size(0), b.size(0)}, beta);
+  if (same_real_type(a, b) && same_real_type(a, offset)) return rank_one("addr", offset, a, b, alpha);
+  // The product is taken in the widest of the three types, where the vectors' own might overflow.
+  const DType dtype = result_type(offset, a);
+  return map(MapOp::Add, offset, outer(to(a, dtype), b), alpha);
 }
 
-Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
+Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha) {
   check_matrices("baddbmm", a, b, 3);
   return add_product("baddbmm", input, matmul(a, b), beta, alpha);
 }
 
-Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha) {
+Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha) {
   check_matrices("addbmm", a, b, 3);
   return add_product("addbmm", input, tensordot(a, b, {0, 2}, {0, 1}), beta, alpha);
 }

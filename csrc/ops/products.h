@@ -21,10 +21,10 @@ Tensor cross(const Tensor& a, const Tensor& b, std::optional<int64_t> axis);
 Tensor trace(const Tensor& matrix);
 
 // Each gives beta * input + alpha * a product of `a` and `b`. If beta is 0, not even a NaN in the input counts.
-Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha);
-Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha);
-Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha);
-Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha);
-Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, double alpha);
+Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha);
+Tensor addmv(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha);
+Tensor addr(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha);
+Tensor baddbmm(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha);
+Tensor addbmm(const Tensor& input, const Tensor& a, const Tensor& b, const Tensor& beta, double alpha);
 
 }  // namespace pydl

@@ -10,13 +10,15 @@ namespace {
 // `name` and `name_`.
 void bind_added(py::module_& module, const char* name, const char* in_place, decltype(&addmm) op, const char* first,
                 const char* second, const char* doc) {
-  both(module, name, op, py::arg(first), py::arg(second), py::kw_only(), "beta"_a = 1, "alpha"_a = 1, doc);
+  const auto apply = [op](In x, In a, In b, const Operand& beta, double alpha) { return op(x, a, b, beta, alpha); };
+  both(module, name, apply, py::arg(first), py::arg(second), py::kw_only(), "beta"_a = 1, "alpha"_a = 1, doc);
   method(
       in_place,
-      [=](In self, In a, In b, Scalar beta, double alpha) {
+      [=](In self, In a, In b, const Operand& beta, double alpha) {
         // The graph may save a factor that the write would spoil.
         const auto spared = [&](In x) { return grad_enabled() && &x.storage() == &self.storage() ? clone(x) : x; };
-        return assign_result(in_place, self, op(self, spared(a), spared(b), beta, alpha));
+        return assign_result(in_place, self,
+                             op(requires_grad(beta) ? spared(self) : self, spared(a), spared(b), beta, alpha));
       },
       "self"_a, py::arg(first), py::arg(second), py::kw_only(), "beta"_a = 1, "alpha"_a = 1);
 }

@@ -55,6 +55,19 @@ def test_a_factor_may_be_the_target(device):
     assert (y.tolist(), x.grad.tolist()) == ([[8, 12], [18, 26]], [[8, 12], [10, 14]])
 
 
+def test_addr_multiplies_in_the_type_of_its_result(device):
+    pixels = pydl.tensor([200, 3], dtype=pydl.uint8, device=device)
+    assert pydl.zeros(2, 2, device=device).addr(pixels, pixels).tolist() == [[40000, 600], [600, 9]]
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0, 2.0])
+def test_a_learnt_beta_gets_its_gradient(value, device):
+    beta, v = pydl.tensor(value, device=device, requires_grad=True), pydl.ones(2, device=device)
+    total = v.addmm(v.outer(v), v.outer(v).T, beta=beta).sum() + v.outer(v).addr_(v, v, beta=beta).sum()
+    total.backward()
+    assert (total.item(), beta.grad.item()) == (12 + 8 * value, 8)
+
+
 @pytest.mark.parametrize(
     ("expression", "error", "message"),
     [
