@@ -138,3 +138,18 @@ def test_wrong_arguments():
         F.l1_loss(x.byte(), x.byte(), reduction="sum")
     with pytest.raises(TypeError, match="list"):
         F.l1_loss(x, [1.0, 1.0, 1.0])
+
+
+def test_a_margin_can_be_learnt_or_differ_by_sample(device):
+    x, ones = pydl.tensor([0.0, 1.0, 5.0], device=device), pydl.ones(3, device=device)
+    margins = pydl.tensor([1.0, 3.0, 2.0], device=device)
+    assert F.margin_ranking_loss(x, 0 * x, ones, margins, reduction="none").tolist() == [1, 2, 0]
+    margin, points = pydl.tensor(2.0, device=device, requires_grad=True), x.unsqueeze(1)
+    F.margin_ranking_loss(x, 0 * x, ones, margin, reduction="sum").backward()
+    F.triplet_margin_loss(0 * points, 0 * points, points, margin, reduction="sum").backward()
+    assert margin.grad.item() == 4
+
+
+def test_cosine_embedding_loss_takes_counts(device):
+    a, b, target = (pydl.tensor(values, device=device) for values in ([[3, 4]], [[4, 3]], [1]))
+    assert F.cosine_embedding_loss(a, b, target).item() == pytest.approx(1 / 25, abs=1e-6)

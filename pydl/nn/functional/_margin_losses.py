@@ -5,6 +5,7 @@ from functools import partial
 
 from pydl import _C
 from pydl._C import InvalidValueError, Tensor
+from pydl._tensor._common import floating
 from pydl.nn import _checks
 from pydl.nn.functional._reduction import check_target, fused, legacy_reduction, reduced
 from pydl.nn.functional._vectors import pairwise_distance
@@ -17,6 +18,13 @@ __all__ = [
     "triplet_margin_loss",
     "triplet_margin_with_distance_loss",
 ]
+
+
+def _hinge(op: str, lead: Tensor, sign: Tensor | int, margin: float | Tensor, reduction: str) -> Tensor:
+    """max(0, margin - sign * lead), reduced."""
+    if isinstance(margin, Tensor):  # which may be learnt, or differ by sample
+        return reduced(op, (margin - sign * lead).clamp(min=0), None, None, reduction)
+    return fused(op, _C._hinge_loss, lead, sign, reduction, None, margin)
 
 
 def soft_margin_loss(
@@ -44,7 +52,7 @@ def margin_ranking_loss(
     lead = input1 - input2
     if target.ndim != lead.ndim or _C.broadcast_shapes(target.shape, lead.shape) != lead.shape:
         check_target(op, lead, target)
-    return fused(op, _C._hinge_loss, lead, target, legacy_reduction(size_average, reduce, reduction), None, margin)
+    return _hinge(op, lead, target, margin, legacy_reduction(size_average, reduce, reduction))
 
 
 def hinge_embedding_loss(
@@ -74,6 +82,7 @@ def cosine_embedding_loss(
     op = "cosine_embedding_loss"
     _checks.axis_count(op, input1, 1, 2)
     _checks.axis_count(op, input2, input1.ndim)
+    input1, input2 = floating(input1), floating(input2)
     lengths = input1.norm(2, -1).hypot(1e-6) * input2.norm(2, -1).hypot(1e-6)
     cosine = (input1 * input2).sum(-1) / lengths
     check_target(op, cosine, target)
@@ -102,7 +111,7 @@ def triplet_margin_with_distance_loss(
     far = distance(anchor, negative)
     if swap:
         far = far.minimum(distance(positive, negative))
-    return fused(op, _C._hinge_loss, far - distance(anchor, positive), 1, reduction, None, margin)
+    return _hinge(op, far - distance(anchor, positive), 1, margin, reduction)
 
 
 def triplet_margin_loss(
