@@ -11,7 +11,15 @@
 namespace pydl {
 namespace {
 
-constexpr ResampledAxis kNoAxis{Filter::None, false, 1, 1, 1};
+constexpr ResampledAxis unchanged(int64_t size) { return {Filter::None, false, size, size, 1}; }
+constexpr ResampledAxis kNoAxis = unchanged(1);
+
+// The CPU blends a whole row of the source for each row of the result. Whether that is far more than both of them hold,
+// as it is when a few long rows become many short ones.
+bool needs_columns_first(const Tensor& x, const Dims& sizes) {
+  const auto result = static_cast<double>(checked_numel(sizes)), source = static_cast<double>(x.numel());
+  return x.device().is_cpu() && result * x.size(-1) > 16 * (source + result) * sizes.back();
+}
 
 // `job` has its axes, of which the last belong to `x`, and its direction.
 Tensor resample(const Tensor& x, Resample job) {
@@ -19,6 +27,12 @@ Tensor resample(const Tensor& x, Resample job) {
   for (int d = 2; d < x.dim(); ++d) {
     const ResampledAxis& axis = job.axes[d + 3 - x.dim()];
     sizes[d] = job.transposed ? axis.input : axis.output;
+  }
+  if (needs_columns_first(x, sizes)) {
+    Resample columns = job;
+    for (int d = 2; d < x.dim() - 1; ++d) columns.axes[d + 3 - x.dim()] = unchanged(x.size(d));
+    job.axes[2] = unchanged(sizes.back());
+    return resample(resample(x, columns), job);
   }
   const bool image = is_image(x);
   const Tensor out = empty_as(sizes, x.dtype(), x), in = image ? physical(x) : as_contiguous(x);

@@ -132,6 +132,36 @@ def test_grid_sample(draw, padding):
 
 
 @pytest.mark.parametrize("padding", PADDINGS)
+def test_grid_sample_takes_labels_and_other_types_than_the_grids(padding, device):
+    labels, grid = torch.randint(1, 200, (2, 3, 4, 5)), torch.randn(2, 6, 7, 2)
+    x, places = to_pydl(labels).to(device), to_pydl(grid).to(device)
+    picked, blended = (
+        torch.nn.functional.grid_sample(labels.float(), grid, mode, padding, False) for mode in ("nearest", "bilinear")
+    )
+    large = 2**40 + 1
+    assert F.grid_sample(x * large, places, "nearest", padding).tolist() == (picked.long() * large).tolist()
+    assert_close(F.grid_sample(x.byte(), places, "bilinear", padding) / 200, blended / 200)
+    assert_close(F.grid_sample(x.cpu().double(), places.cpu(), "bilinear", padding).float() / 200, blended / 200)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize(("before", "after"), [((2, 300000), (300000, 3)), ((300000, 3), (2, 300000))])
+def test_interpolate_turns_long_rows_into_long_columns_without_the_square_between(mode, before, after):
+    x, weights = torch.randn(1, 1, *before, dtype=torch.float64), torch.randn(1, 1, *after, dtype=torch.float64)
+    results = []
+    for m, image, seed in ((pydl, to_pydl(x), to_pydl(weights)), (torch, x, weights)):
+        output = m.nn.functional.interpolate(image.requires_grad_(), after, mode=mode)
+        results.append((output, *m.autograd.grad(output, image, seed)))
+    for ours, theirs in zip(*results, strict=True):
+        assert_close(ours, theirs)
+
+
+def test_affine_grid_takes_whole_numbers():
+    flip = pydl.tensor([[[-1, 0, 0], [0, 1, 0]]])
+    assert F.affine_grid(flip, (1, 1, 1, 2)).tolist() == [[[[0.5, 0], [-0.5, 0]]]]
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
 def test_grid_sample_has_second_derivatives(padding):
     def gradients(x, grid):
         output = F.grid_sample(x, grid, padding_mode=padding)
@@ -169,7 +199,6 @@ def test_positions_beyond_any_image(channels, device):
         (lambda x: F.interpolate(x.long(), 3, mode="bilinear"), TypeError, "floating-point"),
         (lambda x: F.interpolate(x[..., :0], 3), ValueError, "no pixels"),
         (lambda x: F.grid_sample(x, x), ValueError, r"H', W', 2"),
-        (lambda x: F.grid_sample(x, x[..., :2].double()), TypeError, "same dtype"),
         (lambda x: F.grid_sample(x, x[..., :2], "bicubic"), ValueError, "mode"),
         (lambda x: F.unfold(x, 2**40), ValueError, "at most"),
         (lambda x: F.channel_shuffle(x, 0), ValueError, "at least 1"),
