@@ -251,7 +251,7 @@ void Backend::run(const Context& context, const Resample& job) {
           start += slices.of(slice)->offset;
         } else {
           Term* next = products;
-          for (const Term* z = slices.of(slice); z != slices.of(slice + 1); ++z)
+          for (const Term* z = slices.of(slice); mixed && z != slices.of(slice + 1); ++z)
             for (int64_t y = 0; y < mixed; ++y) *next++ = {z->offset + mix[y].offset, z->weight * mix[y].weight};
           mix = products, mixed = next - products;
         }

@@ -156,6 +156,12 @@ def test_interpolate_turns_long_rows_into_long_columns_without_the_square_betwee
         assert_close(ours, theirs)
 
 
+def test_the_gradient_of_a_volume_passes_quickly_over_rows_that_were_not_read():
+    x = pydl.ones(1, 1, 1, 500000, 1, requires_grad=True)
+    F.interpolate(x, (500000, 1, 1)).sum().backward()
+    assert x.grad.flatten()[0] == x.grad.sum() == 500000
+
+
 def test_affine_grid_takes_whole_numbers():
     flip = pydl.tensor([[[-1, 0, 0], [0, 1, 0]]])
     assert F.affine_grid(flip, (1, 1, 1, 2)).tolist() == [[[[0.5, 0], [-0.5, 0]]]]
