@@ -1,4 +1,4 @@
-// The parts of the module, and the means to add functions and Tensor methods to it.
+// The means to add functions and Tensor methods to the module.
 #pragma once
 
 #include <pybind11/typing.h>
@@ -44,24 +44,5 @@ inline Tensor converted(const Tensor& x, MaybeDType dtype) { return dtype ? to(x
 using TensorTuple = py::typing::Tuple<Tensor, py::ellipsis>;
 
 inline TensorTuple as_tuple(const std::vector<Tensor>& tensors) { return py::tuple(py::cast(tensors)); }
-
-void bind_attention(py::module_& module);
-void bind_types(py::module_& module);
-void bind_settings(py::module_& module);
-void bind_tensor(py::module_& module);
-void bind_creation(py::module_& module);
-void bind_exchange(py::module_& module);
-void bind_autograd(py::module_& module);
-void bind_elementwise(py::module_& module);
-void bind_reductions(py::module_& module);
-void bind_views(py::module_& module);
-void bind_crf(py::module_& module);
-void bind_sampling(py::module_& module);
-void bind_indexing(py::module_& module);
-void bind_nn(py::module_& module);
-void bind_recurrent(py::module_& module);
-void bind_text(py::module_& module);
-void bind_word2vec(py::module_& module);
-void bind_vectors(py::module_& module);
 
 }  // namespace pydl::python

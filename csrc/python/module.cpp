@@ -11,14 +11,32 @@
 namespace pydl::python {
 
 void bind_align(py::module_& module);
-void bind_images(py::module_& module);
 void bind_arrangements(py::module_& module);
-void bind_composed_products(py::module_& module);
-void bind_optimizer(py::module_& module);
-void bind_statistics(py::module_& module);
+void bind_attention(py::module_& module);
+void bind_autograd(py::module_& module);
 void bind_calls(py::module_& module);
+void bind_composed_products(py::module_& module);
+void bind_creation(py::module_& module);
+void bind_crf(py::module_& module);
+void bind_elementwise(py::module_& module);
+void bind_exchange(py::module_& module);
+void bind_images(py::module_& module);
+void bind_indexing(py::module_& module);
 void bind_ngram(py::module_& module);
+void bind_nn(py::module_& module);
+void bind_optimizer(py::module_& module);
 void bind_phrases(py::module_& module);
+void bind_recurrent(py::module_& module);
+void bind_reductions(py::module_& module);
+void bind_sampling(py::module_& module);
+void bind_settings(py::module_& module);
+void bind_statistics(py::module_& module);
+void bind_tensor(py::module_& module);
+void bind_text(py::module_& module);
+void bind_types(py::module_& module);
+void bind_vectors(py::module_& module);
+void bind_views(py::module_& module);
+void bind_word2vec(py::module_& module);
 
 namespace {
 
