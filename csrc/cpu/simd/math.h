@@ -181,16 +181,16 @@ PYDL_INLINE Vec mend_overflow(Vec result, Vec magnitude) {
   return __builtin_expect(any(large), 0) ? select(large, each_lane(magnitude, ::coshf, ::cosh), result) : result;
 }
 
-// (2^n * (1 + f))^y, by way of logarithms in double.
+// (2^n * (1 + f))^y, by way of logarithms in double. The terms are paired, since latency is what limits it.
 PYDL_INLINE Wide wide_power(Wide n, Wide f, Wide y) {
-  const Wide t = f / (f + 2), s = t * t;
-  const Wide atanh = t + t * s * (1. / 3 + s * (1. / 5 + s * (1. / 7 + s * (1. / 9 + s * (1. / 11)))));
-  Wide z = y * (n + atanh * (2 * kLog2E));
-  z = z > 200 ? 200 - Wide{} : z;
-  z = z < -200 ? -200 - Wide{} : z;
-  const Wide shifted = z + 0x1.8p52, r = (z - (shifted - 0x1.8p52)) * kLn2;
-  const Wide tail = 1. / 24 + r * (1. / 120 + r * (1. / 720 + r * (1. / 5040 + r * (1. / 40320))));
-  return (1 + r * (1 + r * (1. / 2 + r * (1. / 6 + r * tail)))) * (Wide)(((WideBits)shifted + 1023) << 52);
+  const Wide t = f / (f + 2), s = t * t, ss = s * s;
+  const Wide ratio = (1 + s * (1. / 3)) + ss * ((1. / 5 + s * (1. / 7)) + ss * (1. / 9 + s * (1. / 11)));
+  const Wide z = y * n + (y * (2 * kLog2E) * t) * ratio;
+  const Wide shifted = z + 0x1.8p52, r = (z - (shifted - 0x1.8p52)) * kLn2, rr = r * r;
+  const Wide low = (1 + r) + rr * (1. / 2 + r * (1. / 6));
+  const Wide high = (1. / 24 + r * (1. / 120)) + rr * (1. / 720 + r * (1. / 5040) + rr * (1. / 40320));
+  const Wide result = (low + (rr * rr) * high) * (Wide)(((WideBits)shifted + 1023) << 52);
+  return z > 200 ? __builtin_inf() - Wide{} : z < -200 ? Wide{} : result;
 }
 
 }  // namespace detail
@@ -278,6 +278,7 @@ PYDL_INLINE Vec pow(Vec x, Vec y) {
   if constexpr (!kSingle) return detail::each_lane(x, y, ::powf, ::pow);
   const auto [n, f] = detail::split(abs(x));
   Vec result = detail::in_double(n, f, y, detail::wide_power);
+  if (!any(~((x > Vec(0)) & (x < Vec(kInfinity)) & (abs(y) < Vec(kInfinity))))) return result;
   result = select(x == Vec(0), select(y > Vec(0), Vec(0), select(y < Vec(0), Vec(kInfinity), Vec(1))), result);
   const Mask whole = rint(y) == y, odd = whole & (rint(y * Vec(0.5)) * Vec(2) != y);
   result = select((x < Vec(0)) & ~whole, Vec(kNan), select(odd, times_sign(result, x), result));
@@ -322,7 +323,5 @@ PYDL_INLINE Vec fmod(Vec x, Vec y) {
   const Mask special = ~((quotient < Vec(0x1p22)) & (abs(y) < Vec(kInfinity)));
   return __builtin_expect(any(special), 0) ? select(special, detail::each_lane(x, y, ::fmodf, ::fmod), result) : result;
 }
-
-PYDL_INLINE Vec atan2(Vec y, Vec x) { return detail::each_lane(y, x, ::atan2f, ::atan2); }
 
 }  // namespace pydl::cpu::PYDL_COPY
