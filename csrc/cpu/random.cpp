@@ -92,17 +92,20 @@ template <>
 void Backend::run(const Context&, const RandomIntegers& random) {
   const RandomState ticket = *random.state;
   random.state->offset += round_up(random.count, kRandomLanes);
-  const Nanoseconds cost = (0.3 + 16.0 / kLanes) * static_cast<double>(random.count);
+  const Nanoseconds cost = (0.3 + 8.0 / kLanes) * static_cast<double>(random.count);
   parallel_ranges(random.count, kStretch, cost, [=](int64_t begin, int64_t end) {
     for (int64_t start = begin; start < end; start += kStretch) {
       const int64_t count = lesser(kStretch, end - start);
       uint32_t halves[2][kStretch];
       uint64_t numbers[kStretch];
-      for (int64_t i = 0; i < count; i += kLanes) {
-        Words words[4];
-        draw_words(words, ticket.offset + start + i, ticket.seed);
-        for (int w = 0; w < 2; ++w) __builtin_memcpy(halves[w] + i, &words[w], sizeof(Words));
-      }
+      for (int64_t block = 0; block < count; block += 2 * kRandomLanes)
+        for (int64_t lane = 0; lane < kRandomLanes && block + lane < count; lane += kLanes) {
+          Words words[4];
+          draw_words(words, ticket.offset + (start + block) / 2 + lane, ticket.seed);
+#pragma GCC unroll 4
+          for (int w = 0; w < 4; ++w)
+            __builtin_memcpy(halves[w % 2] + block + w / 2 * kRandomLanes + lane, &words[w], sizeof(Words));
+        }
       take_remainders(halves[1], halves[0], random.range, numbers, count);
       with_type(random.dtype, [&]<class T>(T) {
         T* out = static_cast<T*>(random.out) + start;

@@ -60,8 +60,8 @@ struct Random {
   int64_t count;
 };
 
-// out [count] = formula::random_integer, as `dtype`. Element i uses counter i, words 0 and 1, and the state moves on by
-// whole blocks of counters. The float32 kernel serves every dtype.
+// out [count] = formula::random_integer, as `dtype`. The state moves on by `count`, rounded up to kRandomLanes. The
+// float32 kernel serves every dtype.
 struct RandomIntegers {
   RandomState* state;
   int64_t low;
@@ -151,11 +151,13 @@ PYDL_INLINE T dropout(T x, T unit, T p, T scale, T kept_shift, T dropped_shift) 
   return dropout(x, unit, p, scale) + select(unit < p, dropped_shift, kept_shift);
 }
 
-// In [low, low + range), range > 0; the bias is below range / 2^64.
+// In [low, low + range), range > 0; the bias is below range / 2^64. Each kRandomLanes counters serve twice as many
+// elements: the first with their words 0 and 1, the rest with 2 and 3.
 PYDL_INLINE int64_t random_integer(const RandomState& ticket, int64_t i, int64_t low, uint64_t range) {
-  const uint64_t counter = ticket.offset + i;
+  const uint64_t counter = ticket.offset + i / (2 * kRandomLanes) * kRandomLanes + i % kRandomLanes;
   uint32_t words[4] = {static_cast<uint32_t>(counter), static_cast<uint32_t>(counter >> 32), 0, 0};
   philox(words, ticket.seed);
+  if (i / kRandomLanes % 2) words[0] = words[2], words[1] = words[3];
   return static_cast<int64_t>(low + (static_cast<uint64_t>(words[1]) << 32 | words[0]) % range);
 }
 

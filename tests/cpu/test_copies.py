@@ -100,3 +100,11 @@ def test_folded_windows_add_up(width, stride):
         image[..., i : i + stride * rows : stride, j : j + stride * columns : stride] += windows[:, :, i, j]
     ours = pydl.nn.functional.fold(pydl.tensor(windows).view(7, 99, -1), (21, width), 3, stride=stride)
     assert np.array_equal(ours.numpy(), image)
+
+
+@pytest.mark.parametrize("wide", [0, 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32, 2**63 - 1, -(2**63)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_whole_numbers_of_any_size_become_floats(wide, dtype):
+    values = np.arange(-50, 53)
+    values[77] = wide
+    np.testing.assert_array_equal(pydl.tensor(values).to(getattr(pydl, dtype)).numpy(), values.astype(dtype))

@@ -216,6 +216,17 @@ void copy_apart(std::span<const Copy> copies) {
 
 bool converts(const Copy& copy) { return copy.to != copy.from && copy.loop.operands[1].data; }
 
+// Only AVX-512 has vectors that convert 64-bit integers, but most such numbers fit 32 bits. Returns whether all did.
+template <class To>
+bool cast_if_narrow(To* out, const int64_t* in, int64_t count) {
+  uint64_t beyond = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    out[i] = static_cast<To>(static_cast<int32_t>(in[i]));
+    beyond |= static_cast<uint64_t>(in[i]) + (uint64_t{1} << 31);
+  }
+  return beyond >> 32 == 0;
+}
+
 template <class To, class From>
 void cast(const Copy& copy) {
   // The compiler vectorises bytes, but not bools.
@@ -224,6 +235,8 @@ void cast(const Copy& copy) {
   staged(copy.loop, {copy.to, copy.from}, 0.2, [](void* const* arrays, int64_t count) {
     Out* out = static_cast<Out*>(arrays[0]);
     const In* in = static_cast<const In*>(arrays[1]);
+    if constexpr (std::is_same_v<From, int64_t> && std::is_floating_point_v<To>)
+      if (vector_bytes < 64 && cast_if_narrow(out, in, count)) return;
     for (int64_t i = 0; i < count; ++i) out[i] = formula::convert<To>(in[i]);
   });
 }
