@@ -12,11 +12,11 @@ constexpr int64_t kPiece = 8192 / sizeof(real);  // stays in the first-level cac
 // Memory would idle during the passes that find their row in the cache, so those fetch what comes later.
 PYDL_INLINE void fetch(const real* at, int64_t ahead = 2 * kPiece) { __builtin_prefetch(at + ahead, 0, 2); }
 
-// Summing differences keeps a large mean exact.
+// Summing differences keeps a large mean exact. The median of three as their origin is no lone outlier.
 PYDL_INLINE real mean_of(const real* x, int64_t count) {
-  const Vec origin(x[0]);
+  const Vec a(x[0]), b(x[count / 2]), c(x[count - 1]), origin = max(min(a, b), min(max(a, b), c));
   const Vec sum = fold_row<Sum>(count, [=](int64_t i, int64_t n) PYDL_LAMBDA { return Vec::load(x + i, n) - origin; });
-  return x[0] + sum[0] / static_cast<real>(count);
+  return origin[0] + sum[0] / static_cast<real>(count);
 }
 
 PYDL_INLINE real squares_about(const real* x, int64_t count, real mean) {

@@ -169,3 +169,12 @@ def test_refused_batch_is_not_counted():
     assert layer.num_batches_tracked.item() == 0
     with pytest.raises(ValueError, match="running"):
         F.batch_norm(pydl.ones(4, 3), None, None, training=False)
+
+
+@pytest.mark.parametrize("place", [0, 2048, 4095])
+def test_one_outlier_does_not_spoil_the_mean_of_a_row(place):
+    values = np.random.default_rng(0).standard_normal((8, 4096), np.float32)
+    values[:, place] = 1e4
+    exact = torch.nn.functional.layer_norm(torch.tensor(values).double(), (4096,)).numpy()
+    found = pydl.nn.functional.layer_norm(pydl.tensor(values), (4096,)).numpy()
+    assert np.linalg.norm(found - exact) <= 3e-7 * np.linalg.norm(exact)
