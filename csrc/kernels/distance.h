@@ -7,7 +7,6 @@ namespace pydl {
 
 // out [batch, m, n] = the p-norm, p >= 0, of each row of a [batch, m, depth] less each row of b [batch, n, depth].
 // With `triangle`, batch is 1, m is n, and out has only the pairs whose row of b is the later one, in the same order.
-// For p = 2 the squares must not overflow or vanish.
 struct Distances {
   const void *a, *b;
   void* out;

@@ -17,7 +17,7 @@ void check_range(const char* op, const Tensor& x, double low, double high, Fault
   if (x.numel() == 0) return;
   const bool computable = is_floating(x.dtype()) && x.device().is_cpu();
   const Tensor real = computable ? x : to(x, DType::Float32);
-  const Tensor values = physical(real).is_dense() ? physical(real) : as_contiguous(real);
+  const Tensor values = dense_values(real);
   launch(op, values, CheckRange{fault, low, high, values.data(), values.numel(), limit});
 }
 

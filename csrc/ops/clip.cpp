@@ -16,7 +16,7 @@ struct DenseValues {
   DenseValues(const std::vector<Tensor>& tensors, const Tensor& like) {
     for (const Tensor& tensor : tensors) {
       check_real_operands(kOp, like, {tensor});
-      held.push_back(physical(tensor).is_dense() ? physical(tensor) : as_contiguous(tensor));
+      held.push_back(dense_values(tensor));
       if (tensor.numel()) arrays.push_back({held.back().data(), tensor.numel()});
     }
   }

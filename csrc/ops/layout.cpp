@@ -82,7 +82,7 @@ void copy_values(const Tensor& to, const Tensor& from) {
     return launch("copy", to, Copy{to.dtype(), from.dtype(), loop.add(to).add_input(from).finish()});
   }
   // Between devices, a dense block travels as it is, and is converted or rearranged where it lands.
-  const Tensor source = physical(from).is_dense() ? physical(from) : as_contiguous(from);
+  const Tensor source = dense_values(from);
   const bool direct = to.dtype() == from.dtype() && same_layout(to, source);
   const Tensor target =
       direct ? physical(to) : Tensor::empty(source.sizes(), source.strides(), source.dtype(), to.device());

@@ -22,6 +22,8 @@ bool same_layout(const Tensor& a, const Tensor& b);
 // An undefined tensor stays so.
 Tensor as_contiguous(const Tensor& x);
 Tensor as_channels_last(const Tensor& x);
+// The values of `x` as one block of memory, with the axes in any order.
+inline Tensor dense_values(const Tensor& x) { return physical(x).is_dense() ? physical(x) : as_contiguous(x); }
 // The values of `x` laid out as those of the dense tensor `like`.
 Tensor as_laid_out(const Tensor& x, const Tensor& like);
 

@@ -27,7 +27,7 @@ class Batch {
   // With `by_rows`, it only checks: the step is left to step_rows.
   void add(const OptimizerTensors& tensors, size_t i, bool by_rows) {
     const Tensor& parameter = tensors.parameters[i];
-    const Tensor layout = physical(parameter).is_dense() ? physical(parameter) : as_contiguous(parameter);
+    const Tensor layout = dense_values(parameter);
     const auto array = [&](const Tensor& tensor, bool written) -> void* {
       check_real_operands(kOp, parameter, {tensor});
       PYDL_CHECK(Value, tensor.sizes() == parameter.sizes(), kOp, ": a parameter of shape ", parameter.sizes(),

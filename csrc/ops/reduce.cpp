@@ -122,8 +122,6 @@ Tensor centred(const Tensor& x, const Axes& axes) { return x - mean(x, axes, tru
 
 }  // namespace
 
-Tensor dense_values(const Tensor& x) { return physical(x).is_dense() ? physical(x) : as_contiguous(x); }
-
 bool is_known_nonzero(const Tensor& x) {
   return x.device().is_cpu() && x.numel() && item(extremum(false, map(MapOp::Abs, x.alias()), {}, false)).real > 0;
 }

@@ -11,8 +11,6 @@ Tensor nanmean(const Tensor& x, const Axes& axes, bool keepdim);
 // Of the rows of `x`, or of a vector.
 Tensor covariance(const Tensor& x, double correction);
 
-// The values of `x` as one block of memory, with the axes in any order.
-Tensor dense_values(const Tensor& x);
 // Whether `x` has neither a zero nor a NaN. False for a tensor on a GPU, since asking would wait for it.
 bool is_known_nonzero(const Tensor& x);
 // The gradient of `x` when those of its elements that equal `picked`, or are NaN, share `grad` along `axes`.
