@@ -26,7 +26,7 @@ _LOSING_ROWS = 25
 
 def _kernels(options: argparse.Namespace) -> list[str]:
     """With the machine's best, with AVX2 if that is not its best, and on one thread."""
-    shorter = ["--no-footprint", "--device=cpu", "--rounds=5"]
+    shorter = ["--no-footprint", "--device=cpu", "--rounds=7"]
     runs: dict[str, list[str]] = {"As it comes": []}
     if pydl._C._cpu_isa() == "avx512":
         runs["AVX2"] = ["--avx2", *shorter]

@@ -1,4 +1,4 @@
-"""Ops, layers and optimisers that few programs use, and that pydl composes from others in Python."""
+"""Ops, layers and optimisers that few programs use."""
 
 from functools import partial
 from typing import Any

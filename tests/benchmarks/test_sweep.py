@@ -15,7 +15,7 @@ ALIASES = """absolute arccos arcsin arctan arctan2 clip concat concatenate divid
     less_equal moveaxis multiply negative not_equal sgn subtract swapaxes swapdims true_divide as_tensor expand_as
     reshape_as view_as type type_as new new_empty new_full new_ones new_tensor new_zeros scalar_tensor
     arccosh arcsinh arctanh positive conj ger vdot msort diagflat split_with_sizes sum_to_size half bfloat16 char short
-    upsample_bilinear upsample_nearest"""
+    upsample_bilinear upsample_nearest row_stack"""
 NO_ARITHMETIC = """broadcast_shapes empty empty_like frombuffer from_dlpack get_default_dtype get_num_threads
     get_float32_matmul_precision get_rng_state initial_seed is_floating_point is_grad_enabled is_tensor manual_seed
     numel promote_types result_type seed set_default_dtype set_float32_matmul_precision set_num_threads

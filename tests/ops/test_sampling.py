@@ -194,7 +194,9 @@ def test_integers_do_not_depend_on_the_device(high, device):
 @pytest.mark.parametrize("high", [1, 3, 1000, 2**20 - 1, 2**20 + 1, 2**40 + 7])
 def test_integers_are_remainders_of_the_philox_stream(high):
     words = philox(torch.arange(5000), 9).numpy().astype(np.uint64)
-    expected = (words[1] << np.uint64(32) | words[0]) % np.uint64(high)
+    # Each 16 counters give 16 numbers from their first two words, and then 16 from the other two.
+    pairs = (words[1::2] << np.uint64(32) | words[::2])[:, :2560].reshape(2, -1, 16)
+    expected = pairs.swapaxes(0, 1).ravel()[:5000] % np.uint64(high)
     for dtype in (pydl.int64, pydl.float64):
         ours = pydl.randint(-5, high - 5, (5000,), dtype=dtype, generator=pydl.Generator().manual_seed(9))
         assert (ours + 5).tolist() == expected.tolist()
