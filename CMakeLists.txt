@@ -31,6 +31,12 @@ file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/kernels/*.cpp csrc
   csrc/text/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
 pybind11_add_module(_C ${core_sources} ${binding_sources})
+# Half of a binding's compile time goes to the parts of pybind11 that all of them share. Those of csrc/text use
+# its whole namespace, so they stay apart.
+set(text_bindings align.cpp ngram.cpp phrases.cpp text.cpp vectors.cpp word2vec.cpp)
+list(TRANSFORM text_bindings PREPEND csrc/python/)
+set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+set_source_files_properties(${core_sources} ${text_bindings} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(_C PRIVATE pydl_options Threads::Threads)
 
 if(PYDL_SANITIZE)

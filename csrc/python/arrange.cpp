@@ -9,10 +9,10 @@ namespace pydl::python {
 
 namespace {
 
-bool is_sequence(py::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
+bool is_list_or_tuple(py::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 
 std::vector<Tensor> load_tensors(const char* op, py::handle parts) {
-  PYDL_CHECK(Type, is_sequence(parts), op, ": expected a list or a tuple of tensors, got ", type_name(parts));
+  PYDL_CHECK(Type, is_list_or_tuple(parts), op, ": expected a list or a tuple of tensors, got ", type_name(parts));
   std::vector<Tensor> tensors(PySequence_Fast_GET_SIZE(parts.ptr()));
   for (size_t i = 0; i < tensors.size(); ++i) {
     const py::handle part = PySequence_Fast_GET_ITEM(parts.ptr(), i);
@@ -25,7 +25,7 @@ std::vector<Tensor> load_tensors(const char* op, py::handle parts) {
 // The tensors of f(a, b) or of f((a, b)).
 std::vector<Tensor> load_variadic(const char* op, const py::args& arguments) {
   const py::handle only = arguments.size() == 1 ? PyTuple_GET_ITEM(arguments.ptr(), 0) : Py_None;
-  return load_tensors(op, is_sequence(only) ? only : py::handle(arguments));
+  return load_tensors(op, is_list_or_tuple(only) ? only : py::handle(arguments));
 }
 
 void bind_joins(py::module_& module) {
@@ -44,7 +44,7 @@ void bind_joins(py::module_& module) {
     function(
         module, name,
         [name = name, join = join](const py::object& parts) {
-          const bool lists = !is_sequence(parts) && !is_tensor(parts) && py::isinstance<py::iterable>(parts);
+          const bool lists = !is_list_or_tuple(parts) && !is_tensor(parts) && py::isinstance<py::iterable>(parts);
           return join(load_tensors(name, lists ? py::tuple(parts) : parts));
         },
         "tensors"_a, doc);
@@ -59,8 +59,8 @@ void bind_joins(py::module_& module) {
 // `cuts` is a number of sections, or a sequence, an array or a tensor of positions. `even` names an op whose sections
 // must be equal.
 TensorTuple cut(In x, py::object cuts, int64_t axis, const char* even = nullptr) {
-  if (!PyLong_Check(cuts.ptr()) && !is_sequence(cuts) && py::hasattr(cuts, "tolist")) cuts = cuts.attr("tolist")();
-  if (is_sequence(cuts) || PyRange_Check(cuts.ptr())) {
+  if (!PyLong_Check(cuts.ptr()) && !is_list_or_tuple(cuts) && py::hasattr(cuts, "tolist")) cuts = cuts.attr("tolist")();
+  if (is_list_or_tuple(cuts) || PyRange_Check(cuts.ptr())) {
     std::vector<int64_t> positions;
     for (const py::handle position : cuts)
       PYDL_CHECK(Type, load(position, positions.emplace_back()), "tensor_split: a position must be an integer, not a ",

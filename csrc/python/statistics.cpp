@@ -75,7 +75,7 @@ void bind_counting(py::module_& module) {
        "Counts in `bins` equal bins from `min` to `max`; if those are equal, over the data's range.");
 }
 
-void bind_norms(py::module_& module) {
+void bind_lengths(py::module_& module) {
   both(
       module, "norm",
       [](In x, const std::optional<std::variant<double, std::string>>& order, const Axes& axes, bool keepdim,
@@ -135,7 +135,7 @@ void bind_statistics(py::module_& module) {
       "Differences of neighbours along `dim`, taken `n` times.");
   bind_order(module);
   bind_counting(module);
-  bind_norms(module);
+  bind_lengths(module);
 }
 
 }  // namespace pydl::python
