@@ -196,6 +196,12 @@ void bind_bitwise(py::module_& module) {
     bind_binary(module, name, apply, by_assignment(name, apply));
     bind_operators(symbol, apply, by_assignment(name, apply));
   }
+  for (const auto& [name, op] : {std::pair("logical_and", And), {"logical_or", Or}, {"logical_xor", Xor}}) {
+    const Binary apply = [name = name, op = op](In a, In b) {
+      return integer_map(name, op, to(a, DType::Bool), to(b, DType::Bool));
+    };
+    bind_binary(module, name, apply, by_assignment(name, apply));
+  }
 }
 
 void bind_comparisons(py::module_& module) {

@@ -8,8 +8,8 @@ from pydl._tensor._common import Operand, floating, method, with_in_place
 from pydl._tensor.dtypes import finfo
 
 __all__ = [
-    "allclose", "clamp_max", "clamp_min", "deg2rad", "isclose", "isfinite", "isinf", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "nan_to_num", "rad2deg",
+    "allclose", "clamp_max", "clamp_min", "deg2rad", "isclose", "isfinite", "isinf", "logical_not", "logit",
+    "nan_to_num", "rad2deg",
 ]  # fmt: skip
 
 _LARGEST = {dtype: finfo(dtype).max for dtype in (_C.float32, _C.float64)}
@@ -28,21 +28,6 @@ def isfinite(input: Tensor) -> Tensor:
 @with_in_place
 def logical_not(input: Tensor) -> Tensor:
     return ~input.bool()
-
-
-@with_in_place
-def logical_and(input: Tensor, other: Tensor) -> Tensor:
-    return input.bool() & other.bool()
-
-
-@with_in_place
-def logical_or(input: Tensor, other: Tensor) -> Tensor:
-    return input.bool() | other.bool()
-
-
-@with_in_place
-def logical_xor(input: Tensor, other: Tensor) -> Tensor:
-    return input.bool() ^ other.bool()
 
 
 def _apart(input: Tensor, other: Tensor, rtol: float, atol: float, reduction: str) -> Tensor:

@@ -18,7 +18,12 @@ inline Nanoseconds cost_of(const Lanes& lanes, Nanoseconds per_element) {
 // neighbouring lanes. Both should capture by value (vectorised.h). A thread takes `strip` neighbours or more.
 template <bool kVectorised = true, class Row, class Panel>
 void for_lanes(const Lanes& lanes, Nanoseconds per_element, const Row& row, const Panel& panel, int64_t strip = 1) {
-  const int64_t inner = lanes.inner, panels = ceil_div(inner, kPanel), width = round_up(ceil_div(inner, panels), 16);
+  // Elements that take as long as moving a cache line between cores are worth sharing out in narrow panels.
+  const int64_t inner = lanes.inner;
+  const int64_t parts = per_element < 10 ? 1 : ceil_div(threads_for(cost_of(lanes, per_element)), lanes.outer);
+  const int64_t width =
+      lesser(round_up(ceil_div(inner, ceil_div(inner, kPanel)), 16), greater(ceil_div(inner, parts), 4));
+  const int64_t panels = ceil_div(inner, width);
   const auto some = [=](int64_t begin, int64_t end) {
     if (inner == 1) {
       for (int64_t outer = begin; outer < end; ++outer) row(outer);
