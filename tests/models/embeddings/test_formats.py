@@ -167,7 +167,7 @@ def test_a_repeated_word_keeps_its_first_vector(load):
         ("\n \n", "empty"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 5\n", "Git LFS"),
         ("a 1 2".encode("utf-16"), "UTF-16"),
-        (gzip.compress(b"a 1 2"), r"Add \.gz"),
+        (gzip.compress(b"a 1 2", mtime=0), r"Add \.gz"),
         (binary((b"a", 1.1, 2.2)), r"end its name with \.bin"),
     ],
 )
