@@ -39,7 +39,7 @@ def test_a_file_cut_at_any_byte_is_named(tmp_path, name, data):
     ("name", "data", "cause"),
     [
         ("a", SHORTS + b"\0", "holds more"),
-        ("a", gzip.compress(SHORTS), r"add \.gz"),
+        ("a", gzip.compress(SHORTS, mtime=0), r"add \.gz"),
         ("a.gz", SHORTS, "not gzip"),
         ("a", b"<html>", "starts with b'<htm'"),
     ],
