@@ -9,9 +9,15 @@ namespace {
 
 using Factors = formula::StepFactors<Vec>;
 
-template <OptimizerKind kKind>
+// Plain SGD is all loads, of which a loop without tests keeps more in flight.
+template <OptimizerKind kKind, bool kPlain = false>
 void update(const OptimizerSlot& slot, const Factors& shared, int64_t begin, int64_t end) {
-  const Factors factors = shared;
+  Factors factors = shared;
+  [[maybe_unused]] const bool plain = !(factors.decays || factors.has[0] || factors.has[1] || factors.has[2]);
+  if constexpr (kPlain)
+    factors.decays = factors.has[0] = factors.has[1] = factors.has[2] = false;
+  else if constexpr (kKind == OptimizerKind::Sgd)
+    if (plain) return update<kKind, true>(slot, shared, begin, end);
   real* parameter = static_cast<real*>(slot.parameter) + begin;
   const real* gradient = static_cast<const real*>(slot.gradient) + begin;
   real* arrays[kOptimizerStates];
