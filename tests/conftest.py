@@ -43,3 +43,11 @@ def device(request):
 def _seed():
     pydl.manual_seed(0)
     torch.default_generator.manual_seed(0)
+
+
+@pytest.fixture
+def set_threads():
+    """`pydl.set_num_threads`, undone after the test."""
+    before = pydl.get_num_threads()
+    yield pydl.set_num_threads
+    pydl.set_num_threads(before)

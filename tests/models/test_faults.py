@@ -24,12 +24,9 @@ OTHER_OUTPUTS = {("embed", "train", "--model"), ("align", "train", "--alignments
 
 
 @pytest.fixture(autouse=True)
-def _one_thread():
+def _one_thread(set_threads):
     """On several, the models that train without locks give other bits each time."""
-    threads = pydl.get_num_threads()
-    pydl.set_num_threads(1)
-    yield
-    pydl.set_num_threads(threads)
+    set_threads(1)
 
 
 @cache

@@ -13,11 +13,8 @@ pytestmark = pytest.mark.kernels
 
 
 @pytest.fixture(autouse=True)
-def _three_threads():
-    before = pydl.get_num_threads()
-    pydl.set_num_threads(3)
-    yield
-    pydl.set_num_threads(before)
+def _three_threads(set_threads):
+    set_threads(3)
 
 
 def agree(function, *inputs, device, tolerance=3e-6):

@@ -13,11 +13,8 @@ LR = 0.05
 
 
 @pytest.fixture(autouse=True)
-def _one_thread():
-    threads = pydl.get_num_threads()
-    pydl.set_num_threads(1)
-    yield
-    pydl.set_num_threads(threads)
+def _one_thread(set_threads):
+    set_threads(1)
 
 
 def split_mix(seed, index):

@@ -19,11 +19,8 @@ KINDS = [(mode, loss) for mode in ("skipgram", "cbow") for loss in ("negative", 
 
 
 @pytest.fixture(autouse=True)
-def _one_thread():
-    threads = pydl.get_num_threads()
-    pydl.set_num_threads(1)
-    yield
-    pydl.set_num_threads(threads)
+def _one_thread(set_threads):
+    set_threads(1)
 
 
 def sentences(count=150, topics=TOPICS, seed=0):
